@@ -1,0 +1,59 @@
+"""The ``leafseg`` command. Each command imports what it needs when it runs, so help is quick."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+from leafseg import __version__
+from leafseg.cli import measuring, training, zoo
+from leafseg.errors import LeafsegError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _leafseg(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Find leaves and disease lesions in photos, and measure severity."""
+
+
+for _command in (measuring.demo, measuring.predict, training.check, training.train):
+    app.command()(_command)
+app.command("eval")(training.evaluate)
+for _other in (training.compare, zoo.models, zoo.push):
+    app.command()(_other)
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    print(f"Warning: {message}", file=sys.stderr)
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    """Run a command. A problem that the user can put right ends it with a message and status 1."""
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            app(args, prog_name="leafseg")
+        except (LeafsegError, OSError) as error:
+            if os.environ.get("RANK", "0") == "0" or not isinstance(error, LeafsegError):
+                print(f"Error: {error}", file=sys.stderr)
+            sys.exit(1)

@@ -1,0 +1,28 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Data = Annotated[Path | None, Argument(help="An export of a labelling tool.", show_default=False)]
+Images = Annotated[Path | None, Option(help="The photos, for a layout that is not recognised.")]
+Masks = Annotated[Path | None, Option(help="The masks that go with --images.")]
+Format = Annotated[
+    str | None,
+    Option(help="Where a folder has several: labelme, coco, yolo, roboflow, voc or masks."),
+]
+ClassesFile = Annotated[Path | None, Option("--classes", help="Names and roles, as classes.yaml.")]
+Model = Annotated[str, Option(help="A name with weights, a run's folder, or hf-hub:ORG/REPO.")]
+Device = Annotated[str | None, Option(help="cpu, cuda or mps. By default the best one present.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Size = Annotated[int | None, Option(min=64, max=4096, help="Resize photos to about SIZE x SIZE.")]
+
+Epochs = Annotated[int | None, Option(help="Train this many epochs.")]
+Minutes = Annotated[float | None, Option(help="Fit the whole run into this time.")]
+RecipeName = Annotated[str | None, Option(help="default, or a paper's settings: mixseg, manet.")]
+Start = Annotated[str, Option(help="Starting weights: auto, leaf, imagenet or none.")]
+BatchSize = Annotated[int | None, Option(help="Photos in a step, for each process.")]
+Seed = Annotated[int | None, Option(help="Seeds the weights, order and augmentation.")]
+Resume = Annotated[bool, Option("--resume", help="Continue what is in --out.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is in --out.")]

@@ -1,0 +1,1 @@
+"""Photos, annotations, splits, augmentation and rendered leaves."""

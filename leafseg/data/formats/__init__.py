@@ -1,0 +1,70 @@
+"""Annotation formats. Each module's ``read(root, files)`` returns what it finds, or None."""
+
+from pathlib import Path
+
+from leafseg.classes import Classes, ClassesLike
+from leafseg.data.formats import coco, labelme, mask_folders, roboflow, voc, yolo
+from leafseg.data.formats.base import Found, Problem, fold
+from leafseg.data.formats.mask_values import classes_for_masks
+from leafseg.data.formats.shapes import classes_for_labels, spelling_problems
+from leafseg.data.photos import is_picture, walk
+from leafseg.errors import DataError, UsageError, suggest
+
+#: In the order in which they are tried.
+READERS = {
+    "labelme": labelme.read,
+    "coco": coco.read,
+    "roboflow": roboflow.read,
+    "voc": voc.read,
+    "yolo": yolo.read,
+    "masks": mask_folders.read,
+}
+
+
+def discover(
+    root: Path, format: str | None = None, images: Path | None = None, masks: Path | None = None
+) -> Found:
+    """List the photos and their annotations, without opening a picture."""
+    for folder in (root, images, masks):
+        if folder is not None and not folder.is_dir():
+            archive = " Unpack it first." if folder.suffix.lower() == ".zip" else ""
+            raise DataError(f"{folder} is not a folder.{archive}")
+    if (images is None) != (masks is None):
+        raise UsageError("Give both the folder of images and the folder of masks, or neither.")
+    if images is not None and masks is not None:
+        return mask_folders.read_given(images, masks)
+    if format is not None and format not in READERS:
+        raise UsageError(f"The formats are {', '.join(READERS)}.{suggest(format, READERS)}")
+    files = walk(root)
+    failed = None
+    for name in [format] if format else READERS:
+        found = READERS[name](root, files)
+        if found and found.samples:
+            return found
+        failed = failed or found
+    if failed:
+        return failed
+    count = sum(map(is_picture, files))
+    raise DataError(
+        f"{root} has {count} pictures, but no annotations that leafseg knows: mask folders, "
+        "Labelme, COCO, YOLO, Roboflow, CVAT or VOC. For masks in another layout, give --images "
+        "and --masks."
+        if count
+        else f"{root} has no photos."
+    )
+
+
+def resolve_classes(root: Path, found: Found, given: ClassesLike | None) -> Classes:
+    """The classes that the user gives, else those of ``classes.yaml``, else the export's own."""
+    own = [p for p in sorted(root.iterdir()) if fold(p.name) in ("classes.yaml", "classes.yml")]
+    source = given if given is not None else next(iter(own), None)
+    stated = None if source is None else Classes.of(source)
+    if found.labels is None:
+        paths = [sample.annotation.path for sample in found.samples]
+        return classes_for_masks(paths, stated, found.classes)
+    classes = classes_for_labels(found.labels, stated)
+    found.problems += spelling_problems(found.labels, classes)
+    return classes
+
+
+__all__ = ["READERS", "Found", "Problem", "discover", "resolve_classes"]

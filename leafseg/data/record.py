@@ -1,0 +1,66 @@
+"""A run's record of its photos. It reopens them without a survey, and tells what was trained on."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from leafseg.classes import Classes
+from leafseg.data.dataset import LeafDataset
+from leafseg.data.formats import discover
+from leafseg.data.formats.base import Sample, read_json
+from leafseg.data.survey import Record, locate
+from leafseg.errors import DataError, UsageError
+from leafseg.files import write_text
+
+SPLIT_FILE = "split.json"
+
+
+def _file_sizes(sample: Sample) -> list[int]:
+    return [p.stat().st_size if p.exists() else 0 for p in (sample.path, sample.annotation.path)]
+
+
+def write_record(folder: Path, data: LeafDataset) -> None:
+    fields = ("split", "digest", "group", "shape", "pixels")
+    lines = [
+        f"{json.dumps(r.name)}: "
+        + json.dumps({key: getattr(r, key) for key in fields} | {"bytes": _file_sizes(r.sample)})
+        for r in data.records
+    ]
+    write_text(folder / SPLIT_FILE, "{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def read_record(folder: Path) -> dict[str, dict[str, Any]]:
+    """Each photo's ``split``, ``digest`` and so on, by name. Empty if the folder is no run."""
+    return read_json(folder / SPLIT_FILE) if (folder / SPLIT_FILE).is_file() else {}
+
+
+def reopen(
+    folder: Path, classes: Classes, given: dict[str, Any], stored: dict[str, Any] | None
+) -> LeafDataset:
+    """The run's data set, from where the user says it is now, or else from where it was."""
+    if isinstance(data := given["data"], LeafDataset):
+        root, kind, samples = data.root, data.format, {r.name: r.sample for r in data.records}
+    else:
+        if stored is None and not any(given.values()):
+            raise UsageError("This run was given a data set object. Give the same one to resume.")
+        source = given if any(given.values()) else stored or {}
+        root, images, masks = locate(source["data"], source["images"], source["masks"])
+        found = discover(root, stored and stored["format"], images, masks)  # type: ignore[arg-type]
+        kind = found.format
+        samples = {s.path.relative_to(images or root).as_posix(): s for s in found.samples}
+    records = []
+    for name, photo in read_record(folder).items():
+        if name not in samples or _file_sizes(samples[name]) != photo["bytes"]:
+            raise DataError(
+                f"{name} or its labels have changed or gone since the run began, so it cannot "
+                "resume. Start a new run, with this one's folder as the model."
+            )
+        shape, pixels = (photo["shape"][0], photo["shape"][1]), tuple(photo["pixels"])
+        records.append(
+            Record(
+                samples[name], name, shape, pixels, photo["digest"], photo["group"], photo["split"]
+            )
+        )
+    if not records:
+        raise DataError(f"{folder / SPLIT_FILE} is missing, so the run cannot resume.")
+    return LeafDataset(root, kind, classes, records)

@@ -1,0 +1,70 @@
+"""Writes that a crash or a full disk cannot leave half done."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+StrPath = str | os.PathLike[str]
+
+_COMMITTED = ".committed"
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that takes the place of ``path`` once it is written."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield temporary
+        _flush(temporary)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def replacing_together(folder: Path) -> Iterator[Path]:
+    """Yield an empty folder whose files replace their namesakes in ``folder``, all or none.
+
+    One rename commits them. If the process dies while they move into place, `current` still
+    finds the whole new set, and the next write finishes the move.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    _move_committed(folder)
+    staging = folder / f".staging-{uuid.uuid4().hex}"
+    staging.mkdir()
+    try:
+        yield staging
+        for path in staging.iterdir():
+            _flush(path)
+        staging.rename(folder / _COMMITTED)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+    _move_committed(folder)
+
+
+def current(folder: Path, name: str) -> Path:
+    """Where to read a file that `replacing_together` writes."""
+    committed = folder / _COMMITTED / name
+    return committed if committed.exists() else folder / name
+
+
+def _move_committed(folder: Path) -> None:
+    committed = folder / _COMMITTED
+    if committed.is_dir():
+        for path in list(committed.iterdir()):
+            path.replace(folder / path.name)
+        committed.rmdir()

@@ -1,0 +1,69 @@
+"""What the user's word for a model or a device means."""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from leafseg.errors import UsageError, WeightsError
+from leafseg.files import StrPath
+from leafseg.models import list_models
+from leafseg.models.factory import SOURCES
+
+ModelLike = StrPath | nn.Module
+
+
+def model_name(model: StrPath) -> str:
+    """The `create_model` name for a registry name, a source, or a checkpoint's folder."""
+    text = os.fspath(model)
+    if text.startswith(SOURCES):
+        return text
+    folder = Path(text).expanduser()
+    if isinstance(model, str) and text.partition(".")[0] in list_models():
+        if (folder / "config.json").is_file():
+            raise UsageError(
+                f"{text} is both a model of the zoo and a checkpoint folder here. Write ./{text} "
+                "for the folder, or run from another one."
+            )
+        return text
+    if folder.is_dir():
+        return f"local-dir:{text}"
+    if folder.exists() or not isinstance(model, str) or len(folder.parts) > 1:
+        hub = f" For a model on the Hub, write hf-hub:{text}." if len(folder.parts) == 2 else ""
+        raise WeightsError(f"{text} is not a checkpoint folder.{hub}")
+    return text
+
+
+def parse_arguments(pairs: Iterable[str]) -> dict[str, Any]:
+    """Model arguments from text: ``lom=false``, ``encoder=resnet18``, ``depths=[1,1,2,1]``."""
+    arguments = {}
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        if not equals:
+            raise UsageError(f"Write a model's argument as name=value, not {pair!r}.")
+        try:
+            arguments[key] = json.loads(text.lower())
+        except ValueError:
+            arguments[key] = text
+    return arguments
+
+
+def pick_device(name: str | torch.device | None = None) -> torch.device:
+    """The device asked for or, by default, CUDA, else Apple's MPS, else the CPU."""
+    present = {
+        "cuda": torch.cuda.is_available(),
+        "mps": torch.backends.mps.is_available(),
+        "cpu": True,
+    }
+    if name in (None, "auto"):
+        return torch.device(next(kind for kind, there in present.items() if there))
+    kind, _, index = str(name).partition(":")
+    count = torch.cuda.device_count() if kind == "cuda" else 1
+    if not present.get(kind) or index not in ("", *map(str, range(count))):
+        options = ", ".join(kind for kind, there in present.items() if there)
+        raise UsageError(f"This machine has no device {str(name)!r}. It has: {options}.")
+    return torch.device(str(name))

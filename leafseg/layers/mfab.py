@@ -1,0 +1,35 @@
+"""MA-Net's multi-scale fusion attention block."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from leafseg.layers.conv import ConvBN
+from leafseg.layers.gates import SE
+
+
+class MFAB(nn.Module):
+    """Merge a deep map into a finer skip connection: ``MFAB(256, 64, 128)(deep, skip)``.
+
+    The deep map is brought to the skip's channels and size, and scaled by the sum of two SE
+    gates, its own and the skip's. The skip joins it unscaled.
+    """
+
+    def __init__(
+        self, in_channels: int, skip_channels: int, out_channels: int, reduction: int = 16
+    ) -> None:
+        super().__init__()
+        # The paper lists the 1x1 first. This is smp's order, so that its weights convert.
+        self.project = nn.Sequential(
+            ConvBN(in_channels, in_channels, 3), ConvBN(in_channels, skip_channels, 1)
+        )
+        hidden = max(1, skip_channels // reduction)
+        self.deep_gate = SE(skip_channels, hidden=hidden)
+        self.skip_gate = SE(skip_channels, hidden=hidden)
+        self.conv1 = ConvBN(2 * skip_channels, out_channels, 3)
+        self.conv2 = ConvBN(out_channels, out_channels, 3)
+
+    def forward(self, x: Tensor, skip: Tensor) -> Tensor:
+        x = F.interpolate(self.project(x), size=skip.shape[-2:], mode="nearest")
+        x = x * (self.deep_gate.channel_weights(x) + self.skip_gate.channel_weights(skip))
+        return self.conv2(self.conv1(torch.cat([x, skip], dim=1)))

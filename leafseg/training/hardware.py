@@ -1,0 +1,77 @@
+"""The device, its precision, and the other processes that torchrun may have started."""
+
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
+
+import torch
+from torch import nn
+
+from leafseg.errors import LeafsegError
+from leafseg.inference.loading import pick_device
+
+T = TypeVar("T")
+
+
+def training_dtype(device: torch.device) -> torch.dtype:
+    """A 16-bit type where the hardware computes it natively, and else fp32."""
+    if device.type == "cuda":
+        major, _ = torch.cuda.get_device_capability(device)
+        return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
+    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
+class Hardware:
+    """With one process, every exchange below returns at once, and accelerate is not loaded."""
+
+    def __init__(self, device: str | None = None) -> None:
+        self.device, self.rank, self.processes = pick_device(device), 0, 1
+        if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+            from accelerate import Accelerator, DistributedDataParallelKwargs
+
+            self._accelerator = Accelerator(
+                cpu=self.device.type != "cuda",
+                # Some encoders have layers after their last feature map.
+                kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
+            )
+            self.device = pick_device(str(self._accelerator.device))
+            self.rank = self._accelerator.process_index
+            self.processes = self._accelerator.num_processes
+        self.dtype = training_dtype(self.device)
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        mixed = self.dtype != torch.float32
+        return torch.autocast(self.device.type, self.dtype if mixed else None, enabled=mixed)
+
+    def wrap(self, model: nn.Module) -> nn.Module:
+        """A model whose gradients are averaged over the processes."""
+        return self._accelerator.prepare_model(model) if self.processes > 1 else model
+
+    def gather(self, value: T) -> list[T]:
+        """Every process's value, in rank order."""
+        if self.processes == 1:
+            return [value]
+        from accelerate.utils import gather_object
+
+        return gather_object([value])
+
+    def on_first(self, action: Callable[[], T]) -> T:
+        """Do something in the first process only. All get its result, or its error."""
+        if self.processes == 1:
+            return action()
+        outcome: Any = None
+        if self.rank == 0:
+            try:
+                outcome = action()
+            except (LeafsegError, OSError) as error:
+                outcome = error
+        outcome = self.gather(outcome)[0]
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    def share(self, count: int) -> range:
+        """This process's indices out of ``count``. No index is repeated to even them out."""
+        return range(self.rank, count, self.processes)
