@@ -64,7 +64,7 @@ def main() -> None:
         args.work / "data",
         "mixseg_t",
         out=args.work / "run",
-        start="none",
+        start_from="none",
         classes=CLASSES,
         epochs=args.epochs,
         batch_size=4,

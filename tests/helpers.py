@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from PIL import Image
 
+from leafseg.data.survey import survey
+
 ROOT = Path(__file__).parent.parent
 #: A MixSeg that builds and trains in a moment.
 TINY = {"widths": [8, 8, 16, 16], "decoder_width": 8}
@@ -73,3 +75,8 @@ def python(*args, **options):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def problems(folder, kind):
+    """The messages of one kind that `leafseg check` gives."""
+    return [problem.message for problem in survey(folder).problems if problem.kind == kind]

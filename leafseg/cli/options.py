@@ -21,7 +21,7 @@ Size = Annotated[int | None, Option(min=64, max=4096, help="Resize photos to abo
 Epochs = Annotated[int | None, Option(help="Train this many epochs.")]
 Minutes = Annotated[float | None, Option(help="Fit the whole run into this time.")]
 RecipeName = Annotated[str | None, Option(help="default, or a paper's settings: mixseg, manet.")]
-Start = Annotated[str, Option(help="Starting weights: auto, leaf, imagenet or none.")]
+StartFrom = Annotated[str, Option(help="Starting weights: auto, leaf, imagenet or none.")]
 BatchSize = Annotated[int | None, Option(help="Photos in a step, for each process.")]
 Seed = Annotated[int | None, Option(help="Seeds the weights, order and augmentation.")]
 Resume = Annotated[bool, Option("--resume", help="Continue what is in --out.")]

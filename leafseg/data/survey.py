@@ -141,7 +141,7 @@ class _Inspection:
 
 def _inspect(sample: Sample, root: Path, classes: Classes) -> _Inspection:
     try:
-        photo, shape = read_photo(sample.photo, (4 * twins.SIDE) ** 2)
+        photo, shape = read_photo(sample.photo, (2 * twins.SIDE) ** 2)
         mask, mended = sample.annotation.draw(shape, classes)
     except DataError as error:
         message = str(error).replace("the embedded picture", f"the picture in {sample.path}")

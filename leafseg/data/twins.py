@@ -7,10 +7,12 @@ import numpy as np
 import torch
 from PIL import Image
 
-SIDE = 32
+SIDE = 64
 _NEIGHBOURS = 6  # how many look-alikes of each photo are compared closely
-_MIN_CORRELATION = 0.97
-_MAX_LOCAL_GAP = 0.5  # in standard deviations: two leaves on one backdrop differ only locally
+# Resized and recompressed copies of real photos correlate above 0.96 and differ locally by under
+# 0.3. Two seedlings under one fixed camera correlate as well, but differ locally by over 0.7.
+_MIN_CORRELATION, _MAX_LOCAL_GAP = 0.9, 0.45
+_NOISE = 1.5  # grey levels
 
 
 def thumbnail(photo: Image.Image) -> np.ndarray:
@@ -64,4 +66,6 @@ def _are_twins(first: np.ndarray, second: np.ndarray) -> bool:
     b = np.ascontiguousarray(max(turns, key=lambda turn: (a * turn).sum()))
     fine_a, fine_b = (x - cv2.blur(x, (5, 5)) for x in (a, b))
     correlation = (fine_a * fine_b).sum() / (np.linalg.norm(fine_a) * np.linalg.norm(fine_b) + 1e-6)
-    return bool(correlation > _MIN_CORRELATION and abs(fine_a - fine_b).max() < _MAX_LOCAL_GAP)
+    gap, detail = (cv2.blur(x, (5, 5)) for x in ((fine_a - fine_b) ** 2, fine_a**2 + fine_b**2))
+    floor = detail.mean() / 2 + 2 * (_NOISE / (first.std() + 1e-3)) ** 2
+    return bool(correlation > _MIN_CORRELATION and (gap / (detail + floor)).max() < _MAX_LOCAL_GAP)

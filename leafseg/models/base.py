@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import torch
 import torch.nn.functional as F
 from timm.models import FeatureInfo
 from torch import Tensor, nn
@@ -83,13 +82,10 @@ class SegmentationModel(nn.Module):
         x = self.decoder(features)
         if pre_logits:
             return x
-        x = self.head(x)
+        x = self.head(x).contiguous()  # a few channels resize and compare faster as planes
         if self.decoder.stride != 1:
             x = F.interpolate(x, scale_factor=self.decoder.stride, mode="bilinear")
-        if isinstance(features, Pyramid):
-            x = x.narrow(2, 0, features.size[0]).narrow(3, 0, features.size[1])
-        # Unlike contiguous(), a copy asks nothing about the size that an export would freeze.
-        return x.clone(memory_format=torch.contiguous_format)
+        return crop(x, features.size) if isinstance(features, Pyramid) else x
 
     def forward(self, x: Tensor) -> Tensor:
         return self.forward_head(self.forward_features(x))
@@ -157,3 +153,8 @@ def pad_to_multiple(x: Tensor, multiple: int) -> Tensor:
     """Repeat the last row and column up to the next multiple."""
     height, width = ((side + multiple - 1) // multiple * multiple for side in x.shape[-2:])
     return F.pad(x, (0, width - x.shape[-1], 0, height - x.shape[-2]), mode="replicate")
+
+
+def crop(x: Tensor, size: tuple[int, int]) -> Tensor:
+    """Undo `pad_to_multiple`. A slice would ask whether it is whole, which an export freezes."""
+    return F.pad(x, (0, size[1] - x.shape[-1], 0, size[0] - x.shape[-2]))

@@ -48,7 +48,7 @@ def train(
     epochs: int | None = None,
     minutes: float | None = None,
     recipe: str | Recipe | None = None,
-    start: str = "auto",
+    start_from: str = "auto",
     images: StrPath | None = None,
     masks: StrPath | None = None,
     classes: ClassesLike | None = None,
@@ -72,7 +72,7 @@ def train(
         model: A name (``mixseg_t`` by default), a checkpoint, or a module, which is copied.
         epochs, minutes: The length of the run. By default it follows from the number of photos.
         recipe: ``default``, a paper's (``mixseg``, ``manet``), or a `Recipe`.
-        start: ``auto`` takes leaf weights, else an ImageNet encoder, else nothing. ``leaf``
+        start_from: ``auto`` takes leaf weights, else an ImageNet encoder, else nothing. ``leaf``
             insists on the first, ``imagenet`` skips it, and ``none`` skips both.
         images, masks, classes, format: As for `open_dataset`.
         size, batch_size, lr, loss: In place of the recipe's. The batch is for each process.
@@ -118,7 +118,7 @@ def train(
                 torch.manual_seed(seed or 0)
                 args = {"drop_path_rate": wanted.drop_path_rate or None, **(model_args or {})}
                 module, begun, full = _start(
-                    model or DEFAULT_MODEL, start, opened, args, wanted, hardware
+                    model or DEFAULT_MODEL, start_from, opened, args, wanted, hardware
                 )
                 settings = Settings(
                     data=None if isinstance(data, LeafDataset) else _absolute(source, format),

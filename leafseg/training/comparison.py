@@ -37,7 +37,7 @@ def compare(
     *,
     out: StrPath,
     folds: int | None = None,
-    start: str = "imagenet",
+    start_from: str = "imagenet",
     images: StrPath | None = None,
     masks: StrPath | None = None,
     classes: ClassesLike | None = None,
@@ -50,7 +50,7 @@ def compare(
         models: Names. Arguments may follow one, as in ``mixseg_t:lom=false``.
         folds: Cross-validate over the train and val photos. Without it the test split is
             scored, or else val. Checkpoints are always chosen on a part of the training photos.
-        start: As for `train`. The default uses no leaf weights, which only some models have.
+        start_from: As for `train`. The default uses no leaf weights, which only some models have.
         **options: For `train`: ``epochs``, ``minutes``, ``recipe``, ``resume`` and so on.
     """
     if not models or len(set(models)) < len(models):
@@ -67,7 +67,7 @@ def compare(
     specs = {spec: _parse(spec) for spec in models}
     for name, args in specs.values():  # a wrong name or a failed download shows now, not hours on
         with torch.random.fork_rng([]):
-            starting_model(name, start, data.classes, data.pixels, args)
+            starting_model(name, start_from, data.classes, data.pixels, args)
 
     rows, details = [], []
     for number, (spec, (name, args)) in enumerate(specs.items(), 1):
@@ -76,7 +76,9 @@ def compare(
             say(f"\n{spec}" + (f", fold {fold} of {folds}" if folds else ""))
             place = folder / f"{number}_{re.sub(r'[^A-Za-z0-9_.=-]+', '_', spec)[-60:]}"
             place = place / f"fold{fold}" if folds else place
-            runs.append(train(split, name, out=place, start=start, model_args=args, **options))
+            runs.append(
+                train(split, name, out=place, start_from=start_from, model_args=args, **options)
+            )
         if hardware.rank == 0:
             scores = [_scores(run) for run in runs]
             details += [{"model": spec, "fold": i, **row} for i, row in enumerate(scores, 1)]

@@ -3,8 +3,6 @@
 import time
 from typing import Any
 
-from torch import nn
-
 from leafseg.data.dataset import LeafDataset
 from leafseg.inference.evaluation import severity_notes, tally, write_examples
 from leafseg.inference.predictor import Predictor

@@ -24,11 +24,11 @@ def starting_model(
 ) -> tuple[nn.Module, str, str]:
     """A model with a head for ``classes``, which kind of start it is, and that in words.
 
-    ``start="auto"`` takes leaf weights if there are any, else an ImageNet encoder, else nothing.
-    ``start="imagenet"`` skips the first of those.
+    ``"auto"`` takes leaf weights if there are any, else an ImageNet encoder, else nothing.
+    ``"imagenet"`` skips the first of those.
     """
     if start not in STARTS:
-        raise UsageError(f"start is one of {', '.join(STARTS)}, not {start!r}.")
+        raise UsageError(f"start_from is one of {', '.join(STARTS)}, not {start!r}.")
     if isinstance(model, nn.Module):
         given = copy.deepcopy(unwrap(model)).float().cpu()
         if "args" not in getattr(given, "pretrained_cfg", {}):

@@ -6,7 +6,18 @@ from leafseg import LeafsegError, create_model, list_models
 from leafseg.models import registry
 from leafseg.models.summary import count_parameters
 
-NAMES = "unet unetplusplus linknet fpn pspnet pan deeplabv3 deeplabv3plus segformer hrnetv2".split()
+NAMES = [
+    "unet",
+    "unetplusplus",
+    "linknet",
+    "fpn",
+    "pspnet",
+    "pan",
+    "deeplabv3",
+    "deeplabv3plus",
+    "segformer",
+    "hrnetv2",
+]
 
 
 @pytest.mark.parametrize("name", NAMES)

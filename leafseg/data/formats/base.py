@@ -111,7 +111,7 @@ def fold(text: str) -> str:
 def words(name: str) -> list[str]:
     """``JPEGImages`` gives jpeg and images, ``train2017`` train and 2017."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)
-    spaced = re.sub(r"(?i)^(train|val|test)(?=annot|mask|label|im)", r"\1 ", spaced)
+    spaced = re.sub(r"(?i)^(train|valid|val|test)(?=annot|mask|label|im)", r"\1 ", spaced)
     return [_SPLIT_WORDS.get(word, word) for word in re.findall(r"\d+|[^\W\d_]+", fold(spaced))]
 
 

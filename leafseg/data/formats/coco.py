@@ -49,13 +49,29 @@ class CocoImage(Shapes):
     def _run_length_patch(self, label: str, outline: dict[str, Any], shape: Shape) -> Patch:
         self.check_size(tuple(outline["size"]), shape)
         counts = outline["counts"]
-        if isinstance(counts, list):
-            if sum(counts) != shape[0] * shape[1] or min(counts) < 0:
-                raise ValueError("its run lengths do not add up to the photo's size")
-            outline = coco.frPyObjects(outline, *shape)
+        counts = _unpack(counts) if isinstance(counts, str) else counts
+        # pycocotools does not check this, and would leave the rest of the mask as stray memory.
+        if sum(counts) != shape[0] * shape[1] or min(counts) < 0:
+            raise ValueError("its run lengths do not add up to the photo's size")
+        outline = coco.frPyObjects({"size": list(shape), "counts": counts}, *shape)
         left, top, width, height = coco.toBbox(outline).astype(int)
         pixels = decode_rle(outline)[top : top + height, left : left + width]
         return Patch(label, top, left, pixels.copy())
+
+
+def _unpack(text: str) -> list[int]:
+    """Run lengths from their string: signed numbers in five-bit digits, most as differences."""
+    counts: list[int] = []
+    value = shift = 0
+    for digit in (ord(character) - 48 for character in text):
+        value, shift = value | (digit & 31) << shift, shift + 5
+        if not digit & 32:
+            value -= bool(digit & 16) << shift
+            counts.append(value + (counts[-2] if len(counts) > 2 else 0))
+            value = shift = 0
+        elif shift > 35:
+            raise ValueError("a run length is too long")
+    return counts
 
 
 def read(root: Path, files: list[Path]) -> Found | None:

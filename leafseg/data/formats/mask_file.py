@@ -16,8 +16,12 @@ from leafseg.errors import DataError
 
 #: Values below this are taken for class numbers, and those above for grey levels.
 INDEX_LIMIT = 64
-#: How far JPEG, or else a colour profile, moves a flat colour in any channel.
-LOSSY_DRIFT, LOSSLESS_DRIFT = 32, 6
+_JPEG_NOISE = 32
+
+
+def colour_drift(lossy: bool, grey: bool) -> int:
+    """How far JPEG, or else a colour profile, moves a flat colour in any channel."""
+    return 6 if not lossy else _JPEG_NOISE if grey else 56
 
 
 @dataclass
@@ -37,7 +41,12 @@ class Raster:
     @cached_property
     def solid(self) -> np.ndarray:
         """For each value, its pixels whose neighbours all have it too. Blended edges have none."""
-        flat = cv2.morphologyEx(self.codes, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) == 0
+        if self.lossy:  # noise leaves nothing exactly flat, and colour bleeds over two pixels
+            picture = self.colours.astype(np.uint8)[self.codes]
+            spread = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))
+            flat = np.maximum.reduce(cv2.split(spread)) <= _JPEG_NOISE
+        else:
+            flat = cv2.morphologyEx(self.codes, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) == 0
         return self.counts - np.bincount(self.codes[~flat], minlength=len(self.counts))
 
     @property
@@ -90,7 +99,13 @@ def _flatten(image: Image.Image) -> Image.Image:
 def _encode(pixels: np.ndarray, values: np.ndarray) -> np.ndarray:
     table = np.zeros(values.max() + 1, np.uint8 if len(values) <= 256 else np.uint16)
     table[values] = np.arange(len(values))
-    return table[pixels]
+    return _look_up(table, pixels)
+
+
+def _look_up(table: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    if pixels.dtype == table.dtype == np.uint8:  # NumPy would first widen each pixel to 64 bits
+        return cv2.LUT(pixels, np.resize(table, 256))
+    return table.take(pixels)
 
 
 def parse_value(text: str) -> int | tuple[int, ...] | None:
@@ -116,11 +131,11 @@ class MaskFile(Annotation):
         # (values in the file, values of classes)
         distance = abs(seen[:, None] - stated).max(2)
         gap, nearest = distance.min(1), ids[distance.argmin(1)]
-        mask = nearest[raster.codes]
+        mask = _look_up(nearest, raster.codes)
         if not gap.any():
             return mask, []
         numbered = by_index and stated[ids != IGNORE].max() < INDEX_LIMIT
-        drift = 0 if numbered else LOSSY_DRIFT if raster.lossy else LOSSLESS_DRIFT
+        drift = 0 if numbered else colour_drift(raster.lossy, raster.grey)
         # Blending leaves thin lines of many values. A class that is not listed leaves areas, or
         # at least one value on many pixels.
         areas = raster.solid > 0.02 * raster.counts

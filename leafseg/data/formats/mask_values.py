@@ -11,8 +11,7 @@ import numpy as np
 from leafseg.classes import Class, Classes, Colour, name_key
 from leafseg.data.formats.mask_file import (
     INDEX_LIMIT,
-    LOSSLESS_DRIFT,
-    LOSSY_DRIFT,
+    colour_drift,
     format_value,
     parse_value,
     read_raster,
@@ -117,7 +116,7 @@ def _infer(paths: Sequence[Path]) -> Classes:
     if greys and not lossy and all(key[0] < INDEX_LIMIT or key[0] == 255 for key in pixels):
         kept = list(pixels)
     else:
-        kept, drift = [], LOSSY_DRIFT if lossy else LOSSLESS_DRIFT
+        kept, drift = [], colour_drift(lossy, greys)
         for key in sorted(pixels, key=lambda key: (-solid[key], -pixels[key])):
             real = solid[key] > 0.02 * pixels[key] or (len(pixels) <= _FEW and len(kept) < 2)
             if real and all(abs(np.subtract(key, other)).max() > drift for other in kept):

@@ -1,0 +1,111 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import blocks, photo, python, read_csv, save
+from PIL import Image
+
+from leafseg import Predictor
+from leafseg.cli import main
+
+
+@pytest.fixture
+def run(capsys):
+    def command(*args, status=0):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(arg) for arg in args])
+        printed = capsys.readouterr()
+        assert stopped.value.code == status, printed
+        return printed.err if status else printed.out
+
+    return command
+
+
+def test_demo(run):
+    assert "True (%)" in run("demo")
+    assert len(read_csv("leafseg-demo/results.csv")) == 6
+    assert len(list(Path("leafseg-demo/overlays").glob("*.jpg"))) == 6
+
+
+def test_models(run):
+    listing = run("models")
+    assert "mixseg_t.coffee (apache-2.0)" in listing and "non-commercial" in listing
+    assert "mixseg" not in run("models", "manet_mit*")
+
+
+def test_predict_gives_each_photo_its_own_files_and_row(run, leaves):
+    names = ["=1+1.jpg", "a.jpg", "a.png", "sub/a.jpg", "叶.JPG"]
+    for i, name in enumerate(names):
+        save(f"in/{name}", Image.open(leaves / f"images/leaf_{i}.jpg"))
+    save("in/broken.jpg", b"x")
+    for _ in range(2):  # the second run must not take the first one's output for photos
+        assert "broken.jpg" in run("predict", "in", "--out", "in/out", "--size", 128, status=1)
+        rows = {row["image"]: row for row in read_csv("in/out/results.csv")}
+        assert rows.pop("broken.jpg")["error"] and list(rows) == ["'=1+1.jpg", *names[1:]]
+    predictor = Predictor(size=128)
+    for name, row in zip(names, rows.values(), strict=True):
+        result = predictor(f"in/{name}")
+        assert (np.asarray(Image.open(f"in/out/{row['mask']}")) == result.mask).all()
+        assert float(row["severity_percent"]) == pytest.approx(result.severity, rel=1e-5)
+
+
+def test_predict_never_writes_over_labels(run, leaves):
+    shutil.copytree(leaves, "d")
+    assert "Choose another" in run("predict", "d/images", "--out", "d", "--overwrite", status=1)
+    assert Path("d/masks/leaf_0.png").read_bytes() == (leaves / "masks/leaf_0.png").read_bytes()
+
+
+def test_check_drafts_classes_that_work_and_leaves_the_folder_alone(run):
+    for i, split in enumerate(["train", "train", "val"]):
+        save(f"d/{split}/images/{i}.jpg", photo(i % 2))
+        save(f"d/{split}/masks/{i}.png", blocks())
+    before = sorted(Path("d").rglob("*"))
+    assert "is a copy" in run("check", "d")
+    assert sorted(Path("d").rglob("*")) == before and Image.open("leafseg-check/overlays.jpg")
+    draft = Path("leafseg-check/classes.yaml").read_text()
+    save(
+        "mine.yaml",
+        draft.replace("class_1", "blade").replace("'?'", "leaf", 1).replace("'?'", "lesion"),
+    )
+    report = json.loads(run("check", "d", "--json", "--classes", "mine.yaml"))
+    assert report["images"] == 3 and report["leaks"] == ["val/images/2.jpg"]
+    assert report["classes"] == {"background": 4608, "blade": 4224, "class_2": 384}
+    assert list(report["roles"].values()) == ["background", "leaf", "lesion"]
+
+
+def test_train_then_eval_and_predict(run, leaves):
+    run("train", leaves, "--out", "runs/a", "--epochs", 1, "--size", 64)
+    assert json.loads(run("eval", leaves, "--model", "runs/a", "--json"))["images"] == 2
+    assert "trained on 8 of these" in run("eval", leaves, "--model", "runs/a", "--split", "all")
+    assert "10 of 10" in run("predict", leaves / "images", "--model", "runs/a", "--out", "out")
+
+
+def test_compare_prints_the_table(run, leaves):
+    table = run("compare", leaves, "--models", "mixseg_t", "--epochs", 1, "--size", 64)
+    assert "GFLOPs" in table and "nothing (random weights)" in table
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        ("predict gone --out out", "does not exist"),
+        ("predict . --out out --model mixsegt", "Did you mean mixseg_t"),
+        ("predict . --out out --model runs/gone", "not a checkpoint folder"),
+        ("predict . --out out --device tpu", "no device"),
+        ("check .", "no annotations"),
+        ("train --out out", "Give the folder"),
+        ("train . --out out --recipe mixsg", "Did you mean mixseg"),
+        ("eval gone", "not a folder"),
+        ("models zzz", "No model matches"),
+    ],
+)
+def test_a_mistake_gets_one_line(run, args, cause):
+    save("a.jpg", photo(0))
+    message = run(*args.split(), status=1)
+    assert cause in message and message.count("\n") == 1
+
+
+def test_help_does_not_load_torch():
+    assert python("-c", "import sys, leafseg.cli; print('torch' in sys.modules)") == "False\n"

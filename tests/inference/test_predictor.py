@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+import torch
+from helpers import TINY, photo, save
+from PIL import Image
+
+from leafseg import Predictor, create_model, save_model
+from leafseg.data.render import render_leaf
+from leafseg.errors import UsageError, WeightsError
+
+
+@pytest.fixture(scope="module")
+def predictor():
+    return Predictor("mixseg_t", device="cpu")
+
+
+@pytest.fixture(scope="module")
+def scene():
+    return render_leaf(3, (385, 523), diseases=["blight"], backgrounds=["paper"])
+
+
+def iou(a, b):
+    return (a & b).sum() / (a | b).sum()
+
+
+def test_measures_a_rendered_leaf(predictor, scene):
+    result = predictor(scene.photo)
+    assert result.mask.dtype == np.uint8 and result.mask.shape == scene.mask.shape
+    assert (
+        iou(result.mask > 0, scene.mask > 0) > 0.95 and iou(result.mask == 2, scene.mask == 2) > 0.8
+    )
+    truth = 100 * (scene.mask == 2).sum() / (scene.mask > 0).sum()
+    assert result.severity == pytest.approx(truth, abs=2)
+    assert sum(lesion.area for lesion in result.lesions) == result.areas["lesion"]
+    assert result.leaves[0].area == pytest.approx((scene.mask > 0).sum(), rel=0.05)
+
+
+def test_a_path_a_picture_and_an_array_agree(predictor, scene):
+    picture, expected = Image.fromarray(scene.photo), predictor(scene.photo).mask
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    turned = save("turned.png", picture.transpose(Image.Transpose.ROTATE_90), exif=exif)
+    for source in (picture, save("a.png", picture), "a.png", turned, Image.open(turned)):
+        assert (predictor(source).mask == expected).all()
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (275, 800), (3000, 7)])
+def test_any_size(predictor, shape):
+    assert predictor(photo(0, shape)).mask.shape == shape
+
+
+def test_the_overlay_blends_at_half_and_leaves_the_background(predictor, scene):
+    result = predictor(scene.photo)
+    drawn, lesion = np.asarray(result.overlay()), result.mask == 2
+    assert (drawn == scene.photo)[result.mask == 0].all()
+    assert abs(drawn[lesion] - (scene.photo[lesion] / 2 + np.array([230, 25, 35]) / 2)).max() < 1.5
+
+
+def test_no_leaf_gives_no_severity(predictor):
+    result = predictor(Image.new("RGB", (300, 200), "white"))
+    assert result.severity is None and "No leaf" in result.note
+
+
+def test_roles_are_never_guessed_and_a_module_is_left_as_it_was():
+    model = create_model("mixseg_t", **TINY)
+    result = Predictor(model)(photo(0))
+    assert result.severity is None and "classes.yaml" in result.note and model.training
+    save_model(model, "m", classes=["background", "leaf", "rust"])
+    given = {"rust": "lesion", "leaf": None, "background": None}
+    assert Predictor("m", classes=given).classes.roles == ["background", "leaf", "lesion"]
+    with pytest.raises(UsageError, match="not the model's"):
+        Predictor("m", classes=["background", "leaf", "scab"])
+
+
+def test_weights_that_are_missing_or_damaged_are_an_error():
+    with pytest.raises(WeightsError, match="no pretrained weights"):
+        Predictor("mixseg_l")
+    model = create_model("mixseg_t", **TINY)
+    model.head.bias.data[0] = torch.nan
+    with pytest.raises(WeightsError, match="not finite"):
+        Predictor(model)(photo(0))

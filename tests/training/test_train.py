@@ -1,0 +1,186 @@
+import errno
+import json
+import math
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import TINY, python, read_csv, same_weights, save
+
+from leafseg import Predictor, create_model, evaluate, open_dataset, train
+from leafseg.errors import DataError, TrainingError, UsageError, WeightsError
+from leafseg.training.loop import Trainer
+from leafseg.training.run import RunFolder
+
+QUICK = {
+    "start_from": "none",
+    "size": 64,
+    "device": "cpu",
+    "model_args": TINY | {"drop_path_rate": 0.1},
+}
+
+
+@pytest.fixture(scope="module")
+def unbroken(leaves, tmp_path_factory):
+    return train(leaves, out=tmp_path_factory.mktemp("run"), epochs=20, **QUICK)
+
+
+def before_step(monkeypatch, number, action):
+    step = Trainer._step
+
+    def wrapped(self, *args):
+        if self.position.step == number:
+            monkeypatch.setattr(Trainer, "_step", step)
+            action()
+        return step(self, *args)
+
+    monkeypatch.setattr(Trainer, "_step", wrapped)
+
+
+def test_a_run_learns_and_leaves_a_model_with_its_record(unbroken, leaves):
+    folder = unbroken.folder
+    assert {p.name for p in folder.iterdir() if p.name[0] != "."} == {
+        *("config.json", "model.safetensors", "README.md", "classes.yaml", "settings.json"),
+        *("split.json", "log.csv", "curves.png", "samples.jpg", "val"),
+    }
+    log = read_csv(folder / "log.csv")
+    assert float(log[-1]["loss"]) < 0.9 * float(log[0]["loss"]) and log[-1]["step"] == "40"
+    assert "nothing" in unbroken.start
+    assert json.loads((folder / "settings.json").read_text())["recipe"]["loss"] == "ce+dice"
+    assert Predictor(unbroken).classes.roles == ["background", "leaf", "lesion"]
+    scores = evaluate(unbroken, leaves)
+    assert len(scores.photos) == 2 and scores.miou == pytest.approx(unbroken.metrics["miou"], 0.02)
+
+
+def test_a_run_is_never_overwritten_by_accident(unbroken, leaves):
+    shutil.copytree(unbroken.folder, "run")
+    with pytest.raises(TrainingError, match="already holds a run"):
+        train(leaves, out="run", epochs=1, **QUICK)
+    with pytest.raises(DataError):
+        train("missing", out="run", overwrite=True)
+    assert same_weights(train(out="run", resume=True).model, unbroken.model)
+    assert not same_weights(
+        train(leaves, out="run", epochs=1, overwrite=True, **QUICK).model, unbroken.model
+    )
+    with pytest.raises(UsageError, match="did not write"):
+        train(leaves, out=save("mine/README.md", "notes").parent, overwrite=True)
+
+
+def test_two_runs_cannot_share_a_folder(leaves):
+    first = RunFolder(Path("run"))
+    first.open(False, False)
+    with pytest.raises(TrainingError, match="Another run"):
+        train(leaves, out="run", **QUICK)
+
+
+def test_ctrl_c_saves_and_resuming_replays_nothing(unbroken, leaves, monkeypatch):
+    shutil.copytree(leaves, "data")
+    before_step(monkeypatch, 12, lambda: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        train("data", out="run", epochs=20, **QUICK)
+    with pytest.raises(TrainingError, match="epochs 20"):
+        train(out="run", epochs=30, resume=True)
+    shutil.copyfile("data/images/leaf_1.jpg", "data/images/leaf_2.jpg")
+    with pytest.raises(DataError, match="leaf_2"):
+        train(out="run", resume=True)
+    before_step(monkeypatch, 12, lambda: pytest.fail("a step was replayed"))
+    assert same_weights(train(leaves, out="run", resume=True).model, unbroken.model)
+
+
+def test_a_killed_run_reaches_the_same_weights(unbroken, leaves):
+    code = f"import leafseg; leafseg.train({str(leaves)!r}, out='run', epochs=20, **{QUICK})"
+    code = f"import torch; torch.set_num_threads({torch.get_num_threads()}); {code}"
+    with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.DEVNULL) as process:
+        while not Path("run/model.safetensors").exists() and process.poll() is None:
+            time.sleep(0.01)
+        process.kill()
+    assert Path("run/resume.safetensors").exists()
+    assert same_weights(train(out="run", resume=True).model, unbroken.model)
+
+
+def test_a_full_disk_keeps_the_last_checkpoint(unbroken, leaves, monkeypatch):
+    write = Path.write_bytes
+
+    def no_room(path, data):
+        write(path, data[:10])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        before_step(patch, 19, lambda: patch.setattr(Path, "write_bytes", no_room))
+        with pytest.raises(TrainingError, match="no room"):
+            train(leaves, out="run", epochs=20, **QUICK)
+    assert create_model("local-dir:run").num_classes == 3
+    assert same_weights(train(out="run", resume=True).model, unbroken.model)
+
+
+def test_a_diverged_run_stops(leaves):
+    with pytest.raises(TrainingError, match="diverged"):
+        train(leaves, out="run", epochs=20, lr=1e6, **QUICK)
+
+
+def test_minutes_fit_the_whole_schedule(leaves, monkeypatch):
+    ticks = iter(range(10**6))  # a clock that each reading moves on, whatever the machine's load
+    monkeypatch.setattr(time, "monotonic", lambda: next(ticks) / 2)
+    last = read_csv(train(leaves, out="run", minutes=2, **QUICK).folder / "log.csv")[-1]
+    assert 80 < float(last["seconds"]) <= 120 and float(last["lr"]) < 2e-4
+
+
+def test_bad_files_stop_a_run_before_it_starts(leaves):
+    shutil.copytree(leaves, "data")
+    save("data/images/leaf_1.jpg", b"x")
+    save("data/masks/leaf_7.png", b"x")
+    with pytest.raises(DataError, match=r"(?s)leaf_1\.jpg.*leaf_7\.png"):
+        train("data", out="run")
+    assert not Path("run/settings.json").exists()
+
+
+def test_a_failed_download_is_an_error(leaves):
+    with pytest.raises(WeightsError, match="ImageNet"):
+        train(leaves, "manet_regnetx006_se", out="run", epochs=1)
+
+
+def test_leaf_weights_are_the_default_start(leaves):
+    run = train(leaves, out="run", epochs=1, freeze_encoder=True, lr=1e-5)
+    assert "leaf weights mixseg_t." in run.start
+    assert run.model.pretrained_cfg["origins"][-1]["name"] in run.start
+    packaged = create_model("mixseg_t", pretrained=True)
+    torch.testing.assert_close(run.model.encoder.state_dict(), packaged.encoder.state_dict())
+
+
+@pytest.mark.parametrize(("recipe", "copies"), [("mixseg", 7), ("manet", 13)])
+def test_the_papers_recipes_augment_only_the_training_photos(leaves, recipe, copies):
+    run = train(leaves, out="run", recipe=recipe, epochs=1, batch_size=8, **QUICK)
+    assert int(read_csv("run/log.csv")[-1]["step"]) == math.ceil(8 * copies / 8)
+    assert run.metrics["images"] == 2
+
+
+def test_tensorboard(leaves):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    train(leaves, out="run", epochs=1, tensorboard=True, **QUICK)
+    assert len(events.EventAccumulator("run/tensorboard").Reload().Scalars("loss")) == 2
+
+
+def test_two_processes_count_each_photo_once(leaves):
+    for i in range(10):
+        for kind, suffix in (("images", "jpg"), ("masks", "png")):
+            name = f"{kind}/leaf_{i}.{suffix}"
+            save(f"data/{'val' if i < 3 else 'train'}/{name}", (leaves / name).read_bytes())
+    shutil.copy(leaves / "classes.yaml", "data")
+    launch = "-m torch.distributed.run --nproc-per-node 2 --standalone --local-addr 127.0.0.1"
+    command = "-m leafseg train data --out run --epochs 8 --size 64 --start-from none --device cpu"
+    python(*launch.split(), *command.split())
+    scores, val = json.loads(Path("run/val/scores.json").read_text()), open_dataset("data", "val")
+    assert scores["images"] == 3 and [sum(row) for row in scores["confusion"]] == list(val.pixels)
+    assert scores["miou"] == pytest.approx(evaluate("run", val).miou, abs=0.01)
+    assert read_csv("run/log.csv")[-1]["step"] == "7"  # 8 x 7 photos, in two batches of 4
+
+
+@pytest.mark.skipif(not torch.accelerator.is_available(), reason="needs a GPU")
+def test_on_a_gpu(leaves):
+    run = train(leaves, out="run", epochs=60, **QUICK | {"device": None})
+    assert run.metrics["iou"]["background"] > 0.7
