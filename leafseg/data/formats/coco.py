@@ -106,6 +106,8 @@ def read(root: Path, files: list[Path]) -> Found | None:
 def _add(found: Found, data: dict[str, Any], path: Path, index: PhotoIndex) -> list[str]:
     """Add a file's photos, and return its labels."""
     names = {category["id"]: str(category["name"]) for category in data["categories"]}
+    if any(category["name"] is None for category in data["categories"]):
+        raise ValueError("a category has no name")
     objects: dict[Any, list[tuple[str, Any, Any]]] = defaultdict(list)
     for item in data["annotations"]:
         if item["category_id"] not in names:

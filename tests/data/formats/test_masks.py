@@ -205,3 +205,11 @@ def test_cvat_masks_with_a_background_that_is_not_black(newline, channels):
     assert data.classes.names == ["background", "leaf", "leaf rust"]
     assert [r.split for r in data.records] == ["train", "val", "train"]
     assert (data.mask(0) == blocks()).all()
+
+
+def test_a_labelmap_that_a_spreadsheet_changed_is_refused():
+    save("d/JPEGImages/a.jpg", photo(0))
+    save("d/SegmentationClass/a.png", blocks())
+    save("d/labelmap.txt", "background:0;0;0::\nleaf:0;128;0::")
+    with pytest.raises(DataError, match="line 1"):
+        open_dataset("d")
