@@ -1,9 +1,9 @@
-"""Train the packaged weights, mixseg_t.coffee, from nothing.
+"""Train the packaged weights from nothing.
 
-    python examples/train_coffee_weights.py COFFEE WORK
+    python examples/train_coffee_weights.py COFFEE WORK [--model mixseg_n]
 
 COFFEE is the folder segmentation/dataset of github.com/esgario/lara2018, with images/ and
-annotations/. The checkpoint is written to WORK/mixseg_t.coffee. Run it again to continue after
+annotations/. The checkpoint is written to WORK/MODEL.coffee. Run it again to continue after
 an interruption.
 """
 
@@ -55,15 +55,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("coffee", type=Path)
     parser.add_argument("work", type=Path)
+    parser.add_argument("--model", default="mixseg_t")
     parser.add_argument("--epochs", type=int, default=50)
     args = parser.parse_args()
 
-    if not (args.work / "run").exists():
+    if not (args.work / args.model).exists():
         gather(args.coffee, args.work / "data")
     run = train(
         args.work / "data",
-        "mixseg_t",
-        out=args.work / "run",
+        args.model,
+        out=args.work / args.model,
         start_from="none",
         classes=CLASSES,
         epochs=args.epochs,
@@ -71,7 +72,7 @@ def main() -> None:
         lr=3e-3,
         resume=True,
     )
-    folder, model = args.work / "mixseg_t.coffee", run.model
+    folder, model = args.work / f"{args.model}.coffee", run.model
     save_model(model, folder, half=True)
     scores = evaluate(folder, args.coffee, "val", classes=CLASSES)
     metrics = {"coffee val": scores.headline()}
