@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from leafseg.data.dataset import open_dataset as open_dataset
     from leafseg.errors import LeafsegError as LeafsegError
     from leafseg.inference.evaluation import evaluate as evaluate
+    from leafseg.inference.exporting import export as export
+    from leafseg.inference.optimizing import optimize as optimize
     from leafseg.inference.predictor import Predictor as Predictor
     from leafseg.models import create_model as create_model
     from leafseg.models import from_smp as from_smp
@@ -30,9 +32,11 @@ else:
         "compare": "training.comparison",
         "create_model": "models",
         "evaluate": "inference.evaluation",
+        "export": "inference.exporting",
         "from_smp": "models",
         "list_models": "models",
         "open_dataset": "data.dataset",
+        "optimize": "inference.optimizing",
         "push_to_hub": "models",
         "register_model": "models",
         "save_model": "models",

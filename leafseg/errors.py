@@ -28,3 +28,9 @@ def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence to append to a message about a misspelt name; empty if nothing is near."""
     near = get_close_matches(name.lower(), list(known), n=3)
     return f" Did you mean {', '.join(near)}?" if near else ""
+
+
+def missing_extra(what: str, extra: str) -> UsageError:
+    return UsageError(
+        f'{what} needs the {extra!r} extra. In leafseg\'s folder, run: pip install ".[{extra}]"'
+    )

@@ -20,6 +20,7 @@ def _isolated(request, monkeypatch, tmp_path):
 
 
 def pytest_configure():
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for the tests that import it themselves
     if "PYTEST_XDIST_WORKER" in os.environ:  # workers that share cores must not spin on them
         torch.set_num_threads(1)
         os.environ["OMP_NUM_THREADS"] = "1"

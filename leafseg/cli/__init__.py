@@ -39,7 +39,7 @@ def _leafseg(
 for _command in (measuring.demo, measuring.predict, training.check, training.train):
     app.command()(_command)
 app.command("eval")(training.evaluate)
-for _other in (training.compare, zoo.models, zoo.push):
+for _other in (training.compare, zoo.models, zoo.export, zoo.push):
     app.command()(_other)
 
 

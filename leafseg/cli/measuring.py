@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from leafseg.cli.options import ClassesFile, Device, Model, Overwrite, Size
+from leafseg.cli.options import ClassesFile, Device, Model, Overwrite, Precision, Runtime, Size
 
 _LISTED = 20
 
@@ -36,6 +36,8 @@ def predict(
     classes: ClassesFile = None,
     size: Size = None,
     device: Device = None,
+    runtime: Runtime = None,
+    precision: Precision = "fp32",
     overwrite: Overwrite = False,
 ) -> None:
     """Write a mask, an overlay and a severity for each photo."""
@@ -45,7 +47,9 @@ def predict(
     from leafseg.report.tables import text_table
 
     found = find_photos(photos)
-    predictor = Predictor(model, classes=classes, size=size, device=device)
+    predictor = Predictor(
+        model, classes=classes, size=size, device=device, runtime=runtime, precision=precision
+    )
     rows = predict_photos(predictor, found, out.expanduser(), overwrite=overwrite)
     measured = [row for row in rows if not row["error"]]
     if reason := why_no_severity(predictor.classes):

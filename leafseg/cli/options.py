@@ -13,7 +13,14 @@ Format = Annotated[
     Option(help="Where a folder has several: labelme, coco, yolo, roboflow, voc or masks."),
 ]
 ClassesFile = Annotated[Path | None, Option("--classes", help="Names and roles, as classes.yaml.")]
-Model = Annotated[str, Option(help="A name with weights, a run's folder, or hf-hub:ORG/REPO.")]
+Model = Annotated[
+    str, Option(help="A name with weights, a run's folder, hf-hub:ORG/REPO, or an .onnx file.")
+]
+Runtime = Annotated[
+    str | None,
+    Option(help="torch (the default, which starts at once), compile, onnxruntime, openvino, auto."),
+]
+Precision = Annotated[str, Option(help="fp32, bf16, fp16, or auto for the hardware's fastest.")]
 Device = Annotated[str | None, Option(help="cpu, cuda or mps. By default the best one present.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Size = Annotated[int | None, Option(min=64, max=4096, help="Resize photos to about SIZE x SIZE.")]

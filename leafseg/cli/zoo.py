@@ -1,10 +1,12 @@
 """Commands about models."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from leafseg.cli.options import ClassesFile
 from leafseg.errors import UsageError, suggest
 
 
@@ -35,6 +37,33 @@ def models(
     print(text_table(("Model", "Parameters", "Leaf weights (licence)"), rows))
     if any("mitb" in name for name, _, _ in rows):
         print(f"\nThe ImageNet weights of the MiT encoders are under the {LICENSE}.")
+
+
+def export(
+    out: Annotated[Path, Option(help="An .onnx file, or a .pt2 file for torch.export.")],
+    model: Annotated[
+        str, Option(help="A name with weights, a run's folder, or hf-hub:ORG/REPO.")
+    ] = "mixseg_t",
+    size: Annotated[
+        str | None, Option(help="One fixed size, which is faster: 512, or HEIGHTxWIDTH.")
+    ] = None,
+    int8: Annotated[
+        list[Path] | None, Option(help="Your photos, to calibrate an int8 file on. May repeat.")
+    ] = None,
+    runtime: Annotated[
+        str, Option(help="Which to word the ONNX graph for: onnxruntime or openvino.")
+    ] = "onnxruntime",
+    classes: ClassesFile = None,
+) -> None:
+    """Write a model as a file that runs without leafseg."""
+    sides = re.fullmatch(r"(\d+)(?:[xX,](\d+))?", size or "")
+    if size and not sides:
+        raise UsageError(f"Write the size as 512 or as 384x512, not {size!r}.")
+    from leafseg.inference import exporting
+
+    shape = (int(sides[1]), int(sides[2] or sides[1])) if sides else None
+    path = exporting.export(model, out, shape, int8=int8 or None, runtime=runtime, classes=classes)
+    print(f"Wrote {path} ({path.stat().st_size / 1e6:.1f} MB).")
 
 
 def push(

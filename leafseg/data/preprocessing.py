@@ -24,6 +24,8 @@ class Preprocessing:
     size: int = 512
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
+    #: For a model that takes one height and width only: photos are fitted inside that instead.
+    fixed: Shape | None = None
 
     @classmethod
     def of(cls, model: Any) -> "Preprocessing":
@@ -31,10 +33,14 @@ class Preprocessing:
         cfg = getattr(model, "pretrained_cfg", None)
         if not isinstance(cfg, Mapping):
             return cls()
-        return cls(cfg["input_size"][-1], tuple(cfg["mean"]), tuple(cfg["std"]))
+        fixed = cfg.get("fixed_shape")
+        return cls(cfg["input_size"][-1], tuple(cfg["mean"]), tuple(cfg["std"]), fixed)
 
     def shape(self, photo: Shape) -> Shape:
         """The input's height and width for a photo: multiples of 32, so nothing is padded."""
+        if self.fixed:
+            scale = min(self.fixed[0] / photo[0], self.fixed[1] / photo[1])
+            return max(1, round(photo[0] * scale)), max(1, round(photo[1] * scale))
         scale = self.size / math.sqrt(photo[0] * photo[1])
         # A sliver of a photo would otherwise ask for an endless input.
         scale = min(scale, 16 * self.size / max(photo))
@@ -45,7 +51,7 @@ class Preprocessing:
         """The photo as uint8 HWC at its input shape, and its own upright height and width."""
         channels = len(self.mean)
         if channels in (1, 3):
-            image, full = read_photo(photo, self.size**2)
+            image, full = read_photo(photo, math.prod(self.fixed or (self.size,) * 2))
             bands = [image if channels == 3 else image.convert("L")]
         elif isinstance(photo, np.ndarray) and photo.shape[2:] == (channels,):
             full = photo.shape[0], photo.shape[1]

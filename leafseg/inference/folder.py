@@ -67,6 +67,7 @@ def predict_photos(
             "lesion_count": len(result.lesions) if result.classes.ids("lesion") else None,
             **{f"pixels_{key}": area for key, area in result.areas.items()},
             **files,
+            "precision": result.precision,
             "note": result.note,
             "error": None,
         }

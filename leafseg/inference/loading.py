@@ -1,5 +1,6 @@
 """What the user's word for a model or a device means."""
 
+import copy
 import json
 import os
 from collections.abc import Iterable
@@ -11,7 +12,8 @@ from torch import nn
 
 from leafseg.errors import UsageError, WeightsError
 from leafseg.files import StrPath
-from leafseg.models import list_models
+from leafseg.models import create_model, list_models
+from leafseg.models.checkpoint import unwrap
 from leafseg.models.factory import SOURCES
 
 ModelLike = StrPath | nn.Module
@@ -36,6 +38,19 @@ def model_name(model: StrPath) -> str:
         hub = f" For a model on the Hub, write hf-hub:{text}." if len(folder.parts) == 2 else ""
         raise WeightsError(f"{text} is not a checkpoint folder.{hub}")
     return text
+
+
+def inference_copy(model: ModelLike, device: str | torch.device | None = None) -> nn.Module:
+    """A name's pretrained model, or a module's copy, in fp32 and eval mode.
+
+    It is on the device asked for or, by default, on a module's own or the best one present.
+    """
+    if isinstance(model, nn.Module):
+        module = copy.deepcopy(unwrap(model))
+        device = device or next((p.device for p in module.parameters()), None)
+    else:
+        module = create_model(model_name(model), pretrained=True)
+    return module.to(pick_device(device), torch.float32).eval().requires_grad_(False)
 
 
 def parse_arguments(pairs: Iterable[str]) -> dict[str, Any]:
@@ -67,3 +82,21 @@ def pick_device(name: str | torch.device | None = None) -> torch.device:
         options = ", ".join(kind for kind, there in present.items() if there)
         raise UsageError(f"This machine has no device {str(name)!r}. It has: {options}.")
     return torch.device(str(name))
+
+
+def fastest_dtype(device: torch.device) -> torch.dtype:
+    """A 16-bit type where the hardware computes it natively, and else fp32."""
+    if device.type == "cuda":
+        major, _ = torch.cuda.get_device_capability(device)
+        return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
+    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
+def warm_allocator() -> None:
+    """Free one large block, so that glibc reuses blocks up to that size from then on.
+
+    It would otherwise return each feature map to the system, and the page faults of getting it
+    back can double a small model's time on a CPU.
+    """
+    torch.empty(31 << 20, dtype=torch.uint8)

@@ -1,10 +1,9 @@
 """`Predictor`: a photo in, a mask and its measurements out."""
 
-import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 from PIL import Image
@@ -15,10 +14,13 @@ from leafseg.classes import Class, Classes, ClassesLike, name_key
 from leafseg.data.photos import PhotoLike, Shape, read_photo
 from leafseg.data.preprocessing import Preprocessing
 from leafseg.errors import UsageError, WeightsError
-from leafseg.inference.loading import ModelLike, model_name, pick_device
-from leafseg.models import create_model
-from leafseg.models.checkpoint import unwrap
+from leafseg.inference.loading import ModelLike, pick_device
+from leafseg.inference.onnx_file import open_onnx
+from leafseg.inference.optimizing import Optimized, optimize
+from leafseg.ops import upsample_argmax
 from leafseg.report.overlay import VIEWING_SIZE, overlay
+
+_CHECKED_SIZE = 128
 
 
 @dataclass(eq=False)
@@ -27,6 +29,8 @@ class Result:
     mask: np.ndarray = field(repr=False)
     classes: Classes
     photo: PhotoLike = field(repr=False)
+    #: What the model computed in: fp32, bf16, fp16 or int8.
+    precision: str = "fp32"
 
     @cached_property
     def _areas(self) -> np.ndarray:
@@ -71,10 +75,12 @@ class Predictor:
 
     Args:
         model: A name with pretrained weights, a checkpoint or run folder, an ``hf-hub:`` name,
-            or a module. A module is copied, so it keeps its mode and device.
+            an ``.onnx`` file from `export`, or a module, which is left as it is.
         classes: Names and roles for a model that lacks them. Those that it has match by name.
         size: Photos are resized to about ``size`` x ``size`` pixels; by default the model's own.
         device: By default a module's own device, or else the best one present.
+        runtime, precision: As for `optimize`. The defaults start at once, and give the same
+            severities on any machine. An ``.onnx`` file runs in ONNX Runtime by default.
     """
 
     def __init__(
@@ -84,20 +90,19 @@ class Predictor:
         classes: ClassesLike | None = None,
         size: int | None = None,
         device: str | torch.device | None = None,
+        runtime: str | None = None,
+        precision: str = "fp32",
     ) -> None:
-        if isinstance(model, nn.Module):
-            module = copy.deepcopy(unwrap(model))
-            device = device or next((p.device for p in module.parameters()), None)
-        else:
-            module = create_model(model_name(model), pretrained=True)
-        self.device = pick_device(device)
-        self.model = module.eval().to(self.device, torch.float32, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.preprocessing = Preprocessing.of(module)
+        self.model = _runnable(model, device, runtime, precision)
+        self.preprocessing = Preprocessing.of(self.model)
+        if size is not None and self.preprocessing.fixed:
+            raise UsageError(f"{model} was exported for one size, and takes no other.")
         if size is not None:
             self.preprocessing = replace(self.preprocessing, size=size)
-        own = getattr(module, "classes", None)
         #: None for a model whose outputs have no names.
-        self.classes = _merge(*(Classes.of(c) if c else None for c in (own, classes)))
+        self.classes = merge_classes(
+            *(Classes.of(c) if c else None for c in (self.model.classes, classes))
+        )
 
     def __call__(self, photo: PhotoLike) -> Result:
         """Segment a photo: a path, a PIL image, or an RGB array."""
@@ -106,17 +111,36 @@ class Predictor:
     @torch.inference_mode()
     def finish(self, photo: PhotoLike, x: Tensor, shape: Shape) -> Result:
         """The rest of a call, for a photo that went through `preprocessing` elsewhere."""
-        logits = self.model(x[None].to(self.device))[0].float().cpu()
-        if not logits.isfinite().all():
+        logits = self.model(x[None])
+        if not logits.sum().isfinite():
             raise WeightsError("The model's output is not finite: its weights are damaged.")
-        count = max(len(logits), 2)
+        outputs = logits.shape[1]
+        if outputs == 1:  # a sigmoid's logit
+            logits = torch.cat([torch.zeros_like(logits), logits], 1)
+        count = logits.shape[1]
         classes = self.classes or Classes(tuple(Class(f"class_{i}") for i in range(count)))
         if len(classes) != count:
-            raise UsageError(f"{len(classes)} classes are named for {len(logits)} outputs.")
-        return Result(upsampled_argmax(logits.numpy(), shape), classes, photo)
+            raise UsageError(f"{len(classes)} classes are named for {outputs} outputs.")
+        kernel = "upsample_argmax" in self.model.kernels or None
+        mask = upsample_argmax(logits, shape, kernel)[0].cpu().numpy()
+        return Result(mask, classes, photo, self.model.precision)
 
 
-def _merge(own: Classes | None, given: Classes | None) -> Classes | None:
+def _runnable(
+    model: ModelLike, device: str | torch.device | None, runtime: str | None, precision: str
+) -> Optimized:
+    if isinstance(model, Optimized):
+        return model
+    if not isinstance(model, nn.Module) and Path(model).suffix.lower() in (".onnx", ".pt2"):
+        if pick_device(device or "cpu").type != "cpu":
+            raise UsageError("An exported file runs on the CPU. For a GPU, give the checkpoint.")
+        return open_onnx(Path(model).expanduser(), runtime or "onnxruntime", precision)
+    if runtime is None:  # the folds serve any size, so they are checked at a small one
+        return optimize(model, _CHECKED_SIZE, "torch", precision, device=device, kernels=False)
+    return optimize(model, None, runtime, precision, device=device)
+
+
+def merge_classes(own: Classes | None, given: Classes | None) -> Classes | None:
     """The model's classes with the roles that the user gives, in the model's order."""
     if not own or not given:
         return own or given or None
@@ -141,17 +165,3 @@ def _merge(own: Classes | None, given: Classes | None) -> Classes | None:
             if new
         )
     )
-
-
-def upsampled_argmax(logits: np.ndarray, shape: Shape) -> np.ndarray:
-    """Class ids from (C, h, w) logits that are first resized bilinearly, one class at a time.
-
-    A single channel is a sigmoid's logit.
-    """
-    leads = logits if len(logits) == 1 else logits[1:] - logits[0]  # each class over the first
-    mask, best = np.zeros(shape, np.uint8), np.zeros(shape, np.float32)
-    for class_id, lead in enumerate(leads, 1):
-        plane = cv2.resize(lead, shape[::-1], interpolation=cv2.INTER_LINEAR)
-        np.copyto(mask, np.uint8(class_id), where=plane > best)
-        np.maximum(best, plane, out=best)
-    return mask

@@ -4,6 +4,8 @@ from timm.layers import EcaModule, SEModule
 from timm.layers.cbam import CbamModule
 from torch import Tensor
 
+from leafseg.ops import channel_gate
+
 
 class ECA(EcaModule):
     """Efficient channel attention: ``x * sigmoid(conv1d(mean(x)))`` along the channels.
@@ -11,8 +13,13 @@ class ECA(EcaModule):
     The kernel size is ``(log2(channels) + b) / gamma``, made odd and at least 3.
     """
 
+    kernel: bool | None = None
+
     def __init__(self, channels: int, gamma: float = 2, b: float = 1) -> None:
         super().__init__(channels, gamma=gamma, beta=b)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return channel_gate(x, self.conv(x.mean((2, 3))[:, None]), self.kernel)
 
 
 class SE(SEModule):
@@ -22,15 +29,17 @@ class SE(SEModule):
     ``hidden`` gives their number.
     """
 
+    kernel: bool | None = None
+
     def __init__(self, channels: int, reduction: int = 16, *, hidden: int | None = None) -> None:
         super().__init__(channels, rd_ratio=1 / reduction, rd_channels=hidden)
 
-    def channel_weights(self, x: Tensor) -> Tensor:
-        """The gate alone, shaped (N, C, 1, 1)."""
-        return self.gate(self.fc2(self.act(self.fc1(x.mean((2, 3), keepdim=True)))))
+    def logits(self, x: Tensor) -> Tensor:
+        """The gate before its sigmoid, shaped (N, 1, C)."""
+        return self.fc2(self.act(self.fc1(x.mean((2, 3), keepdim=True)))).flatten(1)[:, None]
 
     def forward(self, x: Tensor) -> Tensor:
-        return x * self.channel_weights(x)
+        return channel_gate(x, self.logits(x), self.kernel)
 
 
 class CBAM(CbamModule):

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from leafseg.layers.conv import ConvBN
 from leafseg.layers.gates import SE
+from leafseg.ops import channel_gate
 
 
 class MFAB(nn.Module):
@@ -14,6 +15,8 @@ class MFAB(nn.Module):
     The deep map is brought to the skip's channels and size, and scaled by the sum of two SE
     gates, its own and the skip's. The skip joins it unscaled.
     """
+
+    kernel: bool | None = None
 
     def __init__(
         self, in_channels: int, skip_channels: int, out_channels: int, reduction: int = 16
@@ -29,7 +32,10 @@ class MFAB(nn.Module):
         self.conv1 = ConvBN(2 * skip_channels, out_channels, 3)
         self.conv2 = ConvBN(out_channels, out_channels, 3)
 
+    def gated(self, x: Tensor, skip: Tensor) -> Tensor:
+        logits = torch.cat([self.deep_gate.logits(x), self.skip_gate.logits(skip)], dim=1)
+        return channel_gate(x, logits, self.kernel)
+
     def forward(self, x: Tensor, skip: Tensor) -> Tensor:
         x = F.interpolate(self.project(x), size=skip.shape[-2:], mode="nearest")
-        x = x * (self.deep_gate.channel_weights(x) + self.skip_gate.channel_weights(skip))
-        return self.conv2(self.conv1(torch.cat([x, skip], dim=1)))
+        return self.conv2(self.conv1(torch.cat([self.gated(x, skip), skip], dim=1)))

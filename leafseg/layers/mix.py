@@ -1,12 +1,14 @@
 """MixSeg's blocks. Equation numbers are the paper's; docs/models.md lists what it leaves open."""
 
+from typing import cast
+
 import torch
 import torch.nn.functional as F
 from timm.layers import DropPath, to_2tuple
 from torch import Tensor, nn
 
 from leafseg.layers.conv import ConvBN, depthwise
-from leafseg.ops import resample_mixing
+from leafseg.ops import norm_depthwise, resample_mixing
 
 
 class AxisMix(nn.Module):
@@ -48,6 +50,8 @@ class MMLP(nn.Module):
 class MixTransformer(nn.Module):
     """Two residual steps: local bias from depthwise convolutions (equation 1), then MMLP."""
 
+    kernel: bool | None = None
+
     def __init__(
         self, channels: int, size: int | tuple[int, int] = 32, drop_path: float = 0.0
     ) -> None:
@@ -59,11 +63,16 @@ class MixTransformer(nn.Module):
         self.mmlp = MMLP(channels, size)
         self.drop_path = DropPath(drop_path)
 
+    def local_weight(self) -> Tensor:
+        """dw3(y) + dw5(y) is one convolution with the sum of the two kernels."""
+        return self.dw5.weight + F.pad(self.dw3.weight, (1, 1, 1, 1))
+
     def forward(self, x: Tensor) -> Tensor:
-        # dw3(y) + dw5(y) is one convolution with the sum of the two kernels.
-        kernel = self.dw5.weight + F.pad(self.dw3.weight, (1, 1, 1, 1))
-        local = F.conv2d(self.norm1(x), kernel, self.dw5.bias, padding=2, groups=self.dw5.groups)
-        x = x + self.drop_path(local)
+        norm, bias = self.norm1, cast(Tensor, self.dw5.bias)
+        y = norm_depthwise(
+            x, norm.weight, norm.bias, self.local_weight(), bias, norm.eps, self.kernel
+        )
+        x = x + self.drop_path(y - x) if self.training and self.drop_path.drop_prob else y
         return x + self.drop_path(self.mmlp(self.norm2(x)))
 
 

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from timm.models import FeatureInfo
 from torch import Tensor, nn
+from torch.fx.experimental.symbolic_shapes import statically_known_true as known
 
 from leafseg.classes import Classes
 from leafseg.errors import UsageError, WeightsError
@@ -152,9 +154,16 @@ class FeatureExtractor(nn.Module):
 def pad_to_multiple(x: Tensor, multiple: int) -> Tensor:
     """Repeat the last row and column up to the next multiple."""
     height, width = ((side + multiple - 1) // multiple * multiple for side in x.shape[-2:])
-    return F.pad(x, (0, width - x.shape[-1], 0, height - x.shape[-2]), mode="replicate")
+    return _pad_to(x, height, width, "replicate")
 
 
 def crop(x: Tensor, size: tuple[int, int]) -> Tensor:
     """Undo `pad_to_multiple`. A slice would ask whether it is whole, which an export freezes."""
-    return F.pad(x, (0, size[1] - x.shape[-1], 0, size[0] - x.shape[-2]))
+    return _pad_to(x, *size, "constant")
+
+
+def _pad_to(x: Tensor, height: int, width: int, mode: str) -> Tensor:
+    rows, columns = height - x.shape[-2], width - x.shape[-1]
+    if torch.jit.is_tracing() or not (known(rows == 0) and known(columns == 0)):
+        return F.pad(x, (0, columns, 0, rows), mode=mode)
+    return x

@@ -7,6 +7,7 @@ and the decoder's width are reconstructed: see docs/models.md.
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import torch.nn.functional as F
 from timm.models import FeatureInfo
@@ -78,14 +79,13 @@ class MixDecoder(Decoder):
     """Two depthwise separable convolutions of cat(F1 x2, F4 x16), at half resolution.
 
     The first is linear, so it splits into a part for F1 and a part for F4, and the latter
-    runs before the upsample. The wide concatenation never exists.
+    runs before the upsample. The wide concatenation never exists. With ``stride=4``, which
+    is not in the paper, F1 is used as it is.
     """
 
-    stride = 2
-
-    def __init__(self, fine: int, deep: int, width: int) -> None:
+    def __init__(self, fine: int, deep: int, width: int, stride: int) -> None:
         super().__init__()
-        self.fine = fine
+        self.fine, self.stride = fine, stride
         self.dw1 = depthwise(fine + deep, 3, bias=False)
         self.pw1 = ConvBN(fine + deep, width, 1)
         self.dw2 = depthwise(width, 3, bias=False)
@@ -93,9 +93,11 @@ class MixDecoder(Decoder):
 
     def forward(self, features: Sequence[Tensor]) -> Tensor:
         dw, pw, split = self.dw1.weight, self.pw1.conv.weight, self.fine
-        x = F.interpolate(features[0], scale_factor=2, mode="bilinear")  # (C1, H/2, W/2)
+        x = features[0]
+        if self.stride == 2:
+            x = F.interpolate(x, scale_factor=2, mode="bilinear")  # (C1, H/2, W/2)
         x = F.conv2d(F.conv2d(x, dw[:split], padding=1, groups=split), pw[:, :split])
-        x = x + upsampled_conv3x3(features[-1], pw[:, split:] * dw[split:, 0], scale=16)
+        x = x + upsampled_conv3x3(features[-1], pw[:, split:] * dw[split:, 0], 32 // self.stride)
         x = self.pw1.act(self.pw1.bn(x))  # (width, H/2, W/2)
         return self.pw2(self.dw2(x))
 
@@ -110,6 +112,7 @@ class MixSeg(SegmentationModel):
         depths: Sequence[int],
         lom_ratios: Sequence[int],
         decoder_width: int,
+        decoder_stride: int = 2,
         position_indexer: bool = True,
         lom: bool = True,
         num_classes: int = 3,
@@ -119,24 +122,24 @@ class MixSeg(SegmentationModel):
         for values in (widths, depths, lom_ratios):
             if len(values) != 4 or min(values) < 1:
                 raise UsageError("widths, depths and lom_ratios each take four positive numbers.")
+        if decoder_stride not in (2, 4):
+            raise UsageError("decoder_stride is 2, as in the paper, or 4.")
         super().__init__(
             MixEncoder(in_chans, widths, depths, lom_ratios, position_indexer, lom, drop_path_rate),
-            MixDecoder(widths[0], widths[-1], decoder_width),
+            MixDecoder(widths[0], widths[-1], decoder_width, decoder_stride),
             nn.Conv2d(decoder_width, num_classes, 1),
         )
 
 
 _NARROW, _WIDE = (32, 64, 160, 256), (64, 128, 256, 512)
-# Name: widths, depths, LOM ratios, decoder width.
+_ARGUMENTS = ("widths", "depths", "lom_ratios", "decoder_width", "decoder_stride")
 _VARIANTS = {
-    "mixseg_t": (_NARROW, (1, 1, 1, 1), (2, 2, 4, 4), 16),
-    "mixseg_s": (_NARROW, (2, 2, 4, 2), (4, 4, 4, 4), 32),
-    "mixseg_m": (_WIDE, (2, 2, 2, 2), (4, 4, 4, 4), 32),
-    "mixseg_l": (_WIDE, (3, 3, 6, 3), (4, 4, 4, 4), 64),
+    "mixseg_n": ((16, 32, 64, 128), (1, 1, 1, 1), (2, 2, 4, 4), 16, 4),  # not in the paper
+    "mixseg_t": (_NARROW, (1, 1, 1, 1), (2, 2, 4, 4), 16, 2),
+    "mixseg_s": (_NARROW, (2, 2, 4, 2), (4, 4, 4, 4), 32, 2),
+    "mixseg_m": (_WIDE, (2, 2, 2, 2), (4, 4, 4, 4), 32, 2),
+    "mixseg_l": (_WIDE, (3, 3, 6, 3), (4, 4, 4, 4), 64, 2),
 }
-for _name, (_widths, _depths, _ratios, _decoder) in _VARIANTS.items():
-    register_model(
-        partial(MixSeg, widths=_widths, depths=_depths, lom_ratios=_ratios, decoder_width=_decoder),
-        name=_name,
-        weights=packaged(_name),
-    )
+for _name, _values in _VARIANTS.items():
+    _args: dict[str, Any] = dict(zip(_ARGUMENTS, _values, strict=True))
+    register_model(partial(MixSeg, **_args), name=_name, weights=packaged(_name))

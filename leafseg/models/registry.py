@@ -11,7 +11,7 @@ from typing import Any, TypeVar, overload
 
 from torch import nn
 
-from leafseg.errors import UsageError, suggest
+from leafseg.errors import UsageError, missing_extra, suggest
 
 Builder = TypeVar("Builder", bound=Callable[..., nn.Module])
 
@@ -117,10 +117,7 @@ def get_entry(name: str) -> Entry:
         )
     entry = _ENTRIES[name]
     if not entry.available:
-        raise UsageError(
-            f"{name} needs the {entry.extra!r} extra. In leafseg's folder, run: "
-            f'pip install ".[{entry.extra}]"'
-        )
+        raise missing_extra(name, str(entry.extra))
     return entry
 
 

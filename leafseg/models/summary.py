@@ -3,6 +3,7 @@
 import json
 import statistics
 import time
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -53,11 +54,12 @@ def count_flops(model: nn.Module, x: Tensor) -> int:
 
 
 @torch.no_grad()
-def latency_ms(model: nn.Module, x: Tensor, repeats: int = 7) -> float:
-    """The median time of a forward pass, after two that warm up."""
+def latency_ms(model: Callable[[Tensor], Tensor], x: Tensor, repeats: int = 7) -> float:
+    """The median time of a forward pass, after three that warm up."""
     times = []
-    for _ in range(repeats + 2):
+    for _ in range(repeats + 3):
         tick = time.perf_counter()
-        model(x).flatten()[0].item()  # reading a value waits for a GPU to finish
+        out = model(x)
+        out[(0,) * out.ndim].item()  # reading a value waits for a GPU to finish
         times.append(time.perf_counter() - tick)
-    return 1000 * statistics.median(times[2:])
+    return 1000 * statistics.median(times[3:])

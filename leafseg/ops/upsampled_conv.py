@@ -6,7 +6,7 @@ from einops import rearrange
 from torch import Tensor
 
 
-def _shifted_interpolation(length: int, scale: int, like: Tensor) -> Tensor:
+def shifted_interpolation(length: int, like: Tensor, scale: int) -> Tensor:
     """Rows that interpolate linearly at one step before, at, and one step after each output.
 
     Shape (length * scale, length * 3). Steps outside the map read zero, as padding does.
@@ -27,10 +27,14 @@ def upsampled_conv3x3(x: Tensor, weight: Tensor, scale: int) -> Tensor:
     Both steps are linear, so the nine taps can mix channels at low resolution. Only the few
     output channels are then expanded, by one matrix product for each axis.
     """
-    batch, _, height, width = x.shape
     taps = F.linear(x.permute(0, 2, 3, 1), rearrange(weight, "d c ky kx -> (ky kx d) c"))
+    return spread_taps(taps, *(shifted_interpolation(length, x, scale) for length in x.shape[2:]))
+
+
+def spread_taps(taps: Tensor, down: Tensor, across: Tensor) -> Tensor:
+    """(B, h, w, 9 D) taps to a (B, D, H, W) map, with each axis's `shifted_interpolation`."""
+    batch, height = taps.shape[:2]
     taps = rearrange(taps, "b h w (ky kx d) -> (b h ky) (w kx) d", ky=3, kx=3)
-    rows = torch.bmm(_shifted_interpolation(width, scale, x).expand(taps.shape[0], -1, -1), taps)
-    rows = rows.view(batch, height * 3, -1)  # (B, h ky, W D)
-    out = torch.bmm(_shifted_interpolation(height, scale, x).expand(batch, -1, -1), rows)
-    return out.view(batch, height * scale, width * scale, -1).permute(0, 3, 1, 2)
+    rows = torch.bmm(across.expand(taps.shape[0], -1, -1), taps).view(batch, height * 3, -1)
+    out = torch.bmm(down.expand(batch, -1, -1), rows)  # (B, H, W D)
+    return out.view(batch, down.shape[0], across.shape[0], -1).permute(0, 3, 1, 2)

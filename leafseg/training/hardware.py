@@ -9,18 +9,9 @@ import torch
 from torch import nn
 
 from leafseg.errors import LeafsegError
-from leafseg.inference.loading import pick_device
+from leafseg.inference.loading import fastest_dtype, pick_device, warm_allocator
 
 T = TypeVar("T")
-
-
-def training_dtype(device: torch.device) -> torch.dtype:
-    """A 16-bit type where the hardware computes it natively, and else fp32."""
-    if device.type == "cuda":
-        major, _ = torch.cuda.get_device_capability(device)
-        return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
-    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if native else torch.float32
 
 
 class Hardware:
@@ -39,7 +30,8 @@ class Hardware:
             self.device = pick_device(str(self._accelerator.device))
             self.rank = self._accelerator.process_index
             self.processes = self._accelerator.num_processes
-        self.dtype = training_dtype(self.device)
+        self.dtype = fastest_dtype(self.device)
+        warm_allocator()
 
     def autocast(self) -> AbstractContextManager[Any]:
         mixed = self.dtype != torch.float32

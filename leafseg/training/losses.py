@@ -5,51 +5,42 @@ gradient through ignored pixels.
 """
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from leafseg.classes import IGNORE
+from leafseg.ops import dice_ce_sums
 
 
-class _Loss(nn.Module):
+def _two_classes(logits: Tensor) -> Tensor:
+    """A sigmoid's logit is a softmax over (0, logit)."""
+    return torch.cat([torch.zeros_like(logits), logits], 1) if logits.shape[1] == 1 else logits
+
+
+class _FromSums(nn.Module):
+    """A loss that needs only `dice_ce_sums`."""
+
+    kernel: bool | None = None
+
     def __init__(self, ignore_index: int = IGNORE) -> None:
         super().__init__()
         self.ignore_index = ignore_index
 
     def forward(self, logits: Tensor, target: Tensor) -> Tensor:
-        if logits.shape[1] == 1:  # a sigmoid's logit is a softmax over (0, logit)
-            logits = torch.cat([torch.zeros_like(logits), logits], 1)
-        log_p = logits.to(torch.promote_types(logits.dtype, torch.float32)).log_softmax(1)
-        valid = (target != self.ignore_index)[:, None]
-        ids = torch.where(valid, target[:, None], 0).long()
-        return self.of(log_p, log_p.gather(1, ids), ids, valid)
+        return self.of(*dice_ce_sums(_two_classes(logits), target, self.ignore_index, self.kernel))
 
-    def of(self, log_p: Tensor, log_p_true: Tensor, ids: Tensor, valid: Tensor) -> Tensor:
-        """The loss, from log-probabilities and from (N, 1, H, W) maps of the true class."""
+    def of(self, hits: Tensor, predicted: Tensor, true: Tensor, entropy: Tensor) -> Tensor:
         raise NotImplementedError
 
 
-class FocalLoss(_Loss):
-    """Cross-entropy times ``(1 - p) ** gamma``, so that easy pixels count less."""
-
-    def __init__(self, gamma: float = 2.0, ignore_index: int = IGNORE) -> None:
-        super().__init__(ignore_index)
-        self.gamma = gamma
-
-    def of(self, log_p: Tensor, log_p_true: Tensor, ids: Tensor, valid: Tensor) -> Tensor:
-        loss = -log_p_true
-        if self.gamma:  # the floor keeps the gradient finite at p = 1 when gamma is below 1
-            loss = loss * (1 - log_p_true.exp()).clamp_min(1e-12) ** self.gamma
-        return (loss * valid).sum() / valid.sum().clamp_min(1)
-
-
-class CrossEntropyLoss(FocalLoss):
+class CrossEntropyLoss(_FromSums):
     """The mean of ``-log p`` of the true class."""
 
-    def __init__(self, ignore_index: int = IGNORE) -> None:
-        super().__init__(0.0, ignore_index)
+    def of(self, hits: Tensor, predicted: Tensor, true: Tensor, entropy: Tensor) -> Tensor:
+        return entropy / true.sum().clamp_min(1)
 
 
-class TverskyLoss(_Loss):
+class TverskyLoss(_FromSums):
     """``1 - TP / (TP + alpha FP + beta FN)`` over the batch, averaged over the classes in it.
 
     A class that the batch lacks has no overlap to learn from, so pair this with cross-entropy.
@@ -61,10 +52,7 @@ class TverskyLoss(_Loss):
         super().__init__(ignore_index)
         self.alpha, self.beta, self.smooth = alpha, beta, smooth
 
-    def of(self, log_p: Tensor, log_p_true: Tensor, ids: Tensor, valid: Tensor) -> Tensor:
-        classes = torch.arange(log_p.shape[1], device=ids.device)[:, None, None]
-        truth, p = (ids == classes) & valid, log_p.exp() * valid
-        hits, predicted, true = (x.sum((0, 2, 3)) for x in (p * truth, p, truth))
+    def of(self, hits: Tensor, predicted: Tensor, true: Tensor, entropy: Tensor) -> Tensor:
         errors = self.alpha * (predicted - hits) + self.beta * (true - hits)
         losses = errors / (hits + errors + self.smooth / 2).clamp_min(1e-12)
         return (losses * (true > 0)).sum() / (true > 0).sum().clamp_min(1)
@@ -77,15 +65,38 @@ class DiceLoss(TverskyLoss):
         super().__init__(0.5, 0.5, smooth, ignore_index)
 
 
+class FocalLoss(nn.Module):
+    """Cross-entropy times ``(1 - p) ** gamma``, so that easy pixels count less."""
+
+    def __init__(self, gamma: float = 2.0, ignore_index: int = IGNORE) -> None:
+        super().__init__()
+        self.gamma, self.ignore_index = gamma, ignore_index
+
+    def forward(self, logits: Tensor, target: Tensor) -> Tensor:
+        logits = _two_classes(logits).to(torch.promote_types(logits.dtype, torch.float32))
+        each = F.cross_entropy(
+            logits, target.long(), ignore_index=self.ignore_index, reduction="none"
+        )
+        # The floor keeps the gradient finite at p = 1 when gamma is below 1.
+        weights = (1 - (-each).exp()).clamp_min(1e-12) ** self.gamma
+        return (weights * each).sum() / (target != self.ignore_index).sum().clamp_min(1)
+
+
 LOSSES = {"ce": CrossEntropyLoss, "dice": DiceLoss, "focal": FocalLoss, "tversky": TverskyLoss}
 
 
-class SumOfLosses(_Loss):
-    """Several losses on one softmax, named as in ``"ce+dice"``."""
+class SumOfLosses(_FromSums):
+    """Several losses, named as in ``"ce+dice"``. All but the focal one share a softmax."""
 
     def __init__(self, names: str) -> None:
         super().__init__()
-        self.parts = [LOSSES[name]() for name in names.split("+")]
+        parts = [LOSSES[name]() for name in names.split("+")]
+        self.shared = [part for part in parts if isinstance(part, _FromSums)]
+        self.others = [part for part in parts if not isinstance(part, _FromSums)]
 
-    def of(self, log_p: Tensor, log_p_true: Tensor, ids: Tensor, valid: Tensor) -> Tensor:
-        return torch.stack([part.of(log_p, log_p_true, ids, valid) for part in self.parts]).sum()
+    def forward(self, logits: Tensor, target: Tensor) -> Tensor:
+        losses = [super().forward(logits, target)] if self.shared else []
+        return torch.stack(losses + [part(logits, target) for part in self.others]).sum()
+
+    def of(self, hits: Tensor, predicted: Tensor, true: Tensor, entropy: Tensor) -> Tensor:
+        return torch.stack([part.of(hits, predicted, true, entropy) for part in self.shared]).sum()

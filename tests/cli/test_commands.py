@@ -82,6 +82,12 @@ def test_train_then_eval_and_predict(run, leaves):
     assert "10 of 10" in run("predict", leaves / "images", "--model", "runs/a", "--out", "out")
 
 
+def test_export_then_predict(run, leaves):
+    run("export", "--out", "m.onnx", "--size", "96x128", "--int8", leaves / "images")
+    run("predict", leaves / "images", "--model", "m.onnx", "--out", "out")
+    assert {row["precision"] for row in read_csv("out/results.csv")} == {"int8"}
+
+
 def test_compare_prints_the_table(run, leaves):
     table = run("compare", leaves, "--models", "mixseg_t", "--epochs", 1, "--size", 64)
     assert "GFLOPs" in table and "nothing (random weights)" in table
@@ -94,6 +100,10 @@ def test_compare_prints_the_table(run, leaves):
         ("predict . --out out --model mixsegt", "Did you mean mixseg_t"),
         ("predict . --out out --model runs/gone", "not a checkpoint folder"),
         ("predict . --out out --device tpu", "no device"),
+        ("predict . --out out --runtime onnx", "The runtimes are"),
+        ("predict . --out out --model gone.onnx", "No such file"),
+        ("export --out m.pt", "must end in .onnx"),
+        ("export --out m.onnx --size big", "384x512"),
         ("check .", "no annotations"),
         ("train --out out", "Give the folder"),
         ("train . --out out --recipe mixsg", "Did you mean mixseg"),

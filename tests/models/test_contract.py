@@ -6,12 +6,12 @@ import pytest
 import torch
 from helpers import same_weights
 
-from leafseg import create_model, list_models, save_model
+from leafseg import create_model, list_models, optimize, save_model
 from leafseg.models.summary import _published_sizes, count_parameters
 
 # Every family, every attention block, and each kind of encoder.
 DEFAULT = {
-    *("mixseg_t", "manet_mitb0_eca", "manet_pvtv2b0_cbam"),
+    *("mixseg_n", "mixseg_t", "manet_mitb0_eca", "manet_pvtv2b0_cbam"),
     *("manet_regnetx006_pab", "manet_regnetx006_se", "deeplabv3plus"),
 }
 NAMES = [n if n in DEFAULT else pytest.param(n, marks=pytest.mark.sweep) for n in list_models()]
@@ -91,6 +91,13 @@ def test_compiles_as_one_graph(model):
 def test_exports(model):
     x = torch.randn(1, 3, 45, 70)
     close(torch.export.export(model, (x,)).module()(x), model(x))
+
+
+@torch.no_grad()
+@pytest.mark.filterwarnings("error:This model runs without folds")
+def test_folds_keep_the_logits(model):
+    fast, x = optimize(model, 64, "torch", "fp32"), torch.randn(2, 3, 45, 70)
+    close(fast(x), model(x), 1e-4)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

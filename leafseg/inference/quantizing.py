@@ -1,0 +1,85 @@
+"""An ONNX graph in int8, and what that costs on the user's own photos."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from leafseg.data.preprocessing import Preprocessing
+from leafseg.inference.onnx_file import as_model
+from leafseg.inference.predictor import Predictor
+from leafseg.inference.tracing import quiet
+from leafseg.measure import Tally
+from leafseg.measure.scores import without_nan
+from leafseg.report.tables import percent
+
+_MAX_PHOTOS = 64
+
+
+def quantize(graph: Any, photos: Sequence[Path]) -> tuple[Any, dict[str, Any]]:
+    """Every other photo calibrates. On the rest, the masks are compared with the fp32 graph's."""
+    import onnx
+    from onnxruntime import quantization
+
+    photos = [photos[i] for i in np.unique(np.linspace(0, len(photos) - 1, _MAX_PHOTOS, dtype=int))]
+    exact = Predictor(as_model(graph, "the export", "onnxruntime", "fp32"))
+    inputs = ({"image": _input(exact.preprocessing, photo)} for photo in photos[::2])
+    with tempfile.TemporaryDirectory() as folder, quiet():
+        source, target = Path(folder, "fp32.onnx"), Path(folder, "int8.onnx")
+        onnx.save(graph, source)
+        quantization.quantize_static(
+            source,
+            target,
+            SimpleNamespace(get_next=lambda: next(inputs, None)),
+            per_channel=True,
+            activation_type=quantization.QuantType.QUInt8,
+            nodes_to_quantize=_worth_quantizing(graph.graph),
+        )
+        small = onnx.load(target)
+    rough, tally = Predictor(as_model(small, "the export", "onnxruntime", "fp32")), None
+    for photo in photos[1::2] or photos:
+        result = exact(photo)
+        tally = tally or Tally(result.classes)
+        tally.add(photo.name, result.mask, rough(photo).mask)
+    assert tally is not None
+    scores = tally.scores()
+    shifts = [abs(a - b) for a, b in scores.severities]
+    cost = {
+        "calibration_photos": len(photos[::2]),
+        "compared_photos": len(scores.photos),
+        "pixel_agreement": scores.pa,
+        "iou_with_fp32": scores.iou,
+        "mean_severity_change": float(np.mean(shifts)) if shifts else None,
+        "max_severity_change": max(shifts, default=None),
+    }
+    return small, without_nan(cost)
+
+
+def _input(preprocessing: Preprocessing, photo: Path) -> np.ndarray:
+    x = preprocessing(photo)[0][None].numpy()
+    rest = np.subtract(preprocessing.fixed or x.shape[2:], x.shape[2:])
+    return np.pad(x, [(0, 0), (0, 0), *((0, n) for n in rest)], "edge")
+
+
+def _worth_quantizing(graph: Any) -> list[str]:
+    """The layers with weights but the last two, whose rounding would go straight to the logits."""
+    weights = {tensor.name for tensor in graph.initializer}
+    kinds = ("Conv", "ConvTranspose", "MatMul", "Gemm")
+    return [n.name for n in graph.node if n.op_type in kinds and n.input[1] in weights][:-2]
+
+
+def describe_cost(cost: dict[str, Any]) -> str:
+    ious = ", ".join(f"{name} {percent(iou)}" for name, iou in cost["iou_with_fp32"].items())
+    text = (
+        f"int8 against fp32 on {cost['compared_photos']} photo(s): "
+        f"{100 * cost['pixel_agreement']:.2f}% of the pixels agree; IoU {ious}."
+    )
+    if cost["max_severity_change"] is not None:
+        text += (
+            f" Severity moves by {cost['mean_severity_change']:.2f} points on average, and by "
+            f"{cost['max_severity_change']:.2f} at most."
+        )
+    return text

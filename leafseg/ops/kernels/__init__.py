@@ -1,0 +1,1 @@
+"""Triton kernels, one file for each op. Nothing imports them until a kernel is to run."""

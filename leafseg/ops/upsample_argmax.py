@@ -1,0 +1,45 @@
+"""Class ids at a photo's size, from logits at the model's."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from leafseg.ops.dispatch import runs_kernel
+
+_STRIP_PIXELS = 1 << 17  # a strip's planes stay in a core's cache
+
+
+@torch.no_grad()
+def upsample_argmax(logits: Tensor, size: tuple[int, int], kernel: bool | None = None) -> Tensor:
+    """``interpolate(logits, size, mode="bilinear").argmax(1)`` as uint8, for up to 256 classes.
+
+    Logits of that size never exist: the mask is made strip by strip.
+    """
+    (batch, classes, rows, _), (height, width) = logits.shape, size
+    if not 2 <= classes <= 256:
+        raise ValueError(f"A uint8 mask takes 2 to 256 classes, not {classes}.")
+    if runs_kernel("upsample_argmax", kernel, logits):
+        from leafseg.ops.kernels.upsample_argmax import forward
+
+        return forward(logits, height, width)
+    leads = logits[:, 1:].float() - logits[:, :1].float()  # each class over the first
+    wide = F.interpolate(leads.contiguous(), (rows, width), mode="bilinear")
+    source = ((torch.arange(height, device=wide.device) + 0.5) * (rows / height) - 0.5).clamp_min(0)
+    if torch.compiler.is_compiling() or not wide.is_cpu:  # many small strips would be slow
+        return _strip(wide, source)
+    strips = source.split(max(1, _STRIP_PIXELS // (batch * width)))
+    return torch.cat([_strip(wide, strip) for strip in strips], 1)
+
+
+def _strip(wide: Tensor, source: Tensor) -> Tensor:
+    """The mask's rows that lie at some fractional rows of ``wide``, one class at a time."""
+    above = source.long()
+    below, share = (above + 1).clamp_max(wide.shape[2] - 1), (source - above)[:, None]
+    best = wide.new_zeros(())
+    mask = best.to(torch.uint8)
+    for class_id, plane in enumerate(wide.unbind(1), 1):
+        lead = plane.index_select(1, above).lerp_(plane.index_select(1, below), share)
+        mask = torch.maximum(mask, (lead > best).to(torch.uint8) * class_id)
+        if class_id < wide.shape[1]:
+            best = torch.maximum(best, lead)
+    return mask
