@@ -33,7 +33,7 @@ def probe(model: nn.Module, shape: Shape, batch: int = 1) -> Tensor:
 
 
 def require_same(logits: Tensor, expected: Tensor, precision: str = "fp32") -> None:
-    """In fp32 every logit must be close. In 16 bits, their root mean square error must be."""
+    """In fp32 every logit must be close. In fewer bits, their root mean square error must be."""
     if logits.shape != expected.shape:
         raise MismatchError(f"its output is {tuple(logits.shape)}, not {tuple(expected.shape)}")
     error = logits - expected

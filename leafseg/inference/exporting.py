@@ -30,7 +30,9 @@ from leafseg.progress import say
 _TRACED_SHAPE, _OTHER_SHAPE = (256, 384), (203, 137)
 
 
+@torch.inference_mode(False)
 @torch.no_grad()
+@torch.autocast("cpu", enabled=False)
 def export(
     model: ModelLike,
     out: StrPath,

@@ -9,9 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from leafseg.errors import UsageError, WeightsError
+from leafseg.inference.checking import MismatchError, require_same
 from leafseg.inference.folding.convs import ONNX_FORMS
 from leafseg.inference.optimizing import Optimized, precisions, require_choices
-from leafseg.inference.sessions import open_session
+from leafseg.inference.sessions import Session, open_session
 from leafseg.models.base import crop
 from leafseg.models.config import parse_config
 
@@ -49,6 +50,10 @@ def as_model(graph: Any, label: str, runtime: str, precision: str) -> Optimized:
     if precision == "auto":
         precision = precisions(runtime, torch.device("cpu"))[0]
     session = open_session(graph.SerializeToString(), runtime, precision)
+    stated = "int8" if INT8_KEY in stored else precision
+    if runtime != "onnxruntime":
+        reference = open_session(graph.SerializeToString(), "onnxruntime")
+        session = _checked(session, reference, stated, f"{label} fails in {runtime}")
 
     def padded(x: Tensor) -> Tensor:
         size = x.shape[2], x.shape[3]
@@ -58,10 +63,25 @@ def as_model(graph: Any, label: str, runtime: str, precision: str) -> Optimized:
             raise UsageError(f"{label} takes inputs up to {height} x {width}, not {size}.")
         return crop(session(F.pad(x, (0, width - size[1], 0, height - size[0]), "replicate")), size)
 
-    model = Optimized(
-        padded if height else session, runtime, "int8" if INT8_KEY in stored else precision
-    )
+    model = Optimized(padded if height else session, runtime, stated)
     model.classes, model.pretrained_cfg = config.classes, config.to_pretrained_cfg()
     model.pretrained_cfg["fixed_shape"] = (height, width) if height else None
     del model.pretrained_cfg["args"]
     return model
+
+
+def _checked(session: Session, reference: Session, precision: str, failure: str) -> Session:
+    """`export` checked the file in ONNX Runtime. Another runtime must agree, at each new size."""
+    sizes = set()
+
+    def run(x: Tensor) -> Tensor:
+        logits = session(x)
+        if x.shape[2:] not in sizes:
+            try:
+                require_same(logits[:1], reference(x[:1]), precision)
+            except MismatchError as error:
+                raise MismatchError(f"{failure}: {error}. Use onnxruntime.") from error
+            sizes.add(x.shape[2:])
+        return logits
+
+    return run

@@ -20,6 +20,7 @@ from leafseg.inference.folding.convs import ONNX_FORMS
 from leafseg.inference.kernel_trials import choose_kernels
 from leafseg.inference.loading import ModelLike, fastest_dtype, inference_copy, warm_allocator
 from leafseg.inference.tracing import to_onnx
+from leafseg.models import SegmentationModel
 from leafseg.models.summary import latency_ms
 
 RUNTIMES = ("auto", "torch", "compile", "onnxruntime", "openvino")
@@ -51,6 +52,8 @@ class Optimized(nn.Module):
         return f"Optimized({self.runtime}, {self.precision}, kernels={self.kernels})"
 
 
+@torch.inference_mode(False)  # finding what to fold takes an autograd graph
+@torch.no_grad()
 def optimize(
     model: ModelLike,
     size: int | Shape | None = None,
@@ -79,24 +82,21 @@ def optimize(
     warm_allocator()
     original = inference_copy(model, device or ("cpu" if runtime in ONNX_FORMS else None))
     x = probe(original, as_shape(Preprocessing.of(original).size if size is None else size))
-    with torch.no_grad():
+    with torch.autocast(x.device.type, enabled=False):
         expected = original(x)
-    if not isinstance(expected, Tensor):
-        raise UsageError("Only a model that returns one tensor can be optimised.")
-    if not expected.isfinite().all():
-        raise WeightsError("The model's output is not finite: its weights are damaged.")
-    if runtime == "auto":
-        found = []
-        for name in _candidates(x.device, precision):
+        if not isinstance(expected, Tensor):
+            raise UsageError("Only a model that returns one tensor can be optimised.")
+        if not expected.isfinite().all():
+            raise WeightsError("The model's output is not finite: its weights are damaged.")
+        names, found = _candidates(x.device, precision) if runtime == "auto" else [runtime], []
+        for name in names:
             try:
                 found.append(_checked(original, x, expected, name, precision, kernels))
             except MismatchError as error:
-                if name == "torch":
+                if name == names[0]:
                     raise
                 warnings.warn(f"{error} It is left out.", stacklevel=2)
-        fast = min(found, key=lambda candidate: latency_ms(candidate, x))
-    else:
-        fast = _checked(original, x, expected, runtime, precision, kernels)
+        fast = min(found, key=lambda one: latency_ms(one, x)) if len(found) > 1 else found[0]
     fast.classes = getattr(original, "classes", None)
     if isinstance(cfg := getattr(original, "pretrained_cfg", None), dict):
         fast.pretrained_cfg = {key: value for key, value in cfg.items() if key != "args"}
@@ -134,7 +134,6 @@ def _candidates(device: torch.device, precision: str) -> list[str]:
     return ["torch", *filter(sessions.installed, usable)]
 
 
-@torch.no_grad()
 def _checked(
     original: nn.Module, x: Tensor, expected: Tensor, runtime: str, precision: str, kernels: bool
 ) -> Optimized:
@@ -143,12 +142,17 @@ def _checked(
     eager_cpu = runtime == "torch" and x.is_cpu
     form = runtime if runtime in ONNX_FORMS else "torch-cpu" if eager_cpu else "torch"
     model = checked_fold(original, x, expected, form)
-    for name in precisions(runtime, x.device) if precision == "auto" else [precision]:
+    names = precisions(runtime, x.device) if precision == "auto" else [precision]
+    attempts = [(name, torch.channels_last) for name in names]
+    if runtime == "torch":  # a network that calls view() may not take channels-last
+        attempts.append((names[-1], torch.contiguous_format))
+    for name, layout in attempts:
         try:
             if runtime in ONNX_FORMS:
-                fast = Optimized(_through_onnx(model, runtime, name), runtime, name)
+                run = _through_onnx(model, runtime, name)
             else:
-                fast = Optimized(_InTorch(model, DTYPES[name], runtime == "compile"), runtime, name)
+                run = _InTorch(model, DTYPES[name], layout, runtime == "compile")
+            fast = Optimized(run, runtime, name)
             require_same(fast(x), expected, name)
         except Exception as error:  # compilers and runtimes raise anything
             failure = error
@@ -164,7 +168,8 @@ def _checked(
 def checked_fold(original: nn.Module, x: Tensor, expected: Tensor, form: str) -> nn.Module:
     """The folded model or, where a user's changes keep the folds from being exact, the original."""
     try:
-        folded = fold(original, x[:1, :, :128, :128], form)
+        side = 128 if isinstance(original, SegmentationModel) else None  # ours take any size
+        folded = fold(original, x[:1, :, :side, :side], form)
         require_same(folded(x), expected)
     except Exception as error:
         warnings.warn(f"This model runs without folds, as with them {error}.", stacklevel=2)
@@ -175,17 +180,21 @@ def checked_fold(original: nn.Module, x: Tensor, expected: Tensor, form: str) ->
 class _InTorch(nn.Module):
     like: Tensor
 
-    def __init__(self, model: nn.Module, dtype: torch.dtype, compiled: bool) -> None:
+    def __init__(
+        self, model: nn.Module, dtype: torch.dtype, layout: torch.memory_format, compiled: bool
+    ) -> None:
         super().__init__()
         self.register_buffer("like", torch.empty(0).to(next(model.parameters()).device, dtype))
         model = model if dtype == torch.float32 else copy.deepcopy(model)  # fp32 may be tried next
-        self.model = model.to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.model = model.to(dtype=dtype, memory_format=layout)  # type: ignore[call-overload]
+        self.last = layout == torch.channels_last
         self.graphs = compiled and self.like.is_cuda
-        options: dict[str, Any] = {"freezing": True, "triton.cudagraphs": self.graphs}
-        self.call = torch.compile(self._call, dynamic=False, options=options) if compiled else None
+        mode = "reduce-overhead" if self.graphs else None
+        self.call = torch.compile(self._call, dynamic=False, mode=mode) if compiled else None
 
     def _call(self, x: Tensor) -> Tensor:
-        return self.model(x.to(self.like.dtype, memory_format=torch.channels_last)).float()
+        layout = torch.channels_last if self.last else torch.contiguous_format
+        return self.model(x.to(self.like.dtype).contiguous(memory_format=layout)).float()
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.to(self.like.device)

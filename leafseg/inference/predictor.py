@@ -17,6 +17,7 @@ from leafseg.errors import UsageError, WeightsError
 from leafseg.inference.loading import ModelLike, pick_device
 from leafseg.inference.onnx_file import open_onnx
 from leafseg.inference.optimizing import Optimized, optimize
+from leafseg.models import SegmentationModel
 from leafseg.ops import upsample_argmax
 from leafseg.report.overlay import VIEWING_SIZE, overlay
 
@@ -135,9 +136,12 @@ def _runnable(
         if pick_device(device or "cpu").type != "cpu":
             raise UsageError("An exported file runs on the CPU. For a GPU, give the checkpoint.")
         return open_onnx(Path(model).expanduser(), runtime or "onnxruntime", precision)
-    if runtime is None:  # the folds serve any size, so they are checked at a small one
-        return optimize(model, _CHECKED_SIZE, "torch", precision, device=device, kernels=False)
-    return optimize(model, None, runtime, precision, device=device)
+    if runtime is not None:
+        return optimize(model, None, runtime, precision, device=device)
+    # The zoo's models and their folds serve any size, so a small one is enough for the check.
+    foreign = isinstance(model, nn.Module) and not isinstance(model, SegmentationModel)
+    size = None if foreign else _CHECKED_SIZE
+    return optimize(model, size, "torch", precision, device=device, kernels=False)
 
 
 def merge_classes(own: Classes | None, given: Classes | None) -> Classes | None:

@@ -6,7 +6,8 @@ from torch import Tensor
 
 from leafseg.ops.dispatch import runs_kernel
 
-_STRIP_PIXELS = 1 << 17  # a strip's planes stay in a core's cache
+#: On a CPU a strip stays in a core's cache. On a GPU it is worth its launches.
+_CPU_STRIP, _GPU_STRIP = 1 << 17, 1 << 23
 
 
 @torch.no_grad()
@@ -25,9 +26,9 @@ def upsample_argmax(logits: Tensor, size: tuple[int, int], kernel: bool | None =
     leads = logits[:, 1:].float() - logits[:, :1].float()  # each class over the first
     wide = F.interpolate(leads.contiguous(), (rows, width), mode="bilinear")
     source = ((torch.arange(height, device=wide.device) + 0.5) * (rows / height) - 0.5).clamp_min(0)
-    if torch.compiler.is_compiling() or not wide.is_cpu:  # many small strips would be slow
+    if torch.compiler.is_compiling():  # the compiler fuses it
         return _strip(wide, source)
-    strips = source.split(max(1, _STRIP_PIXELS // (batch * width)))
+    strips = source.split(max(1, (_CPU_STRIP if wide.is_cpu else _GPU_STRIP) // (batch * width)))
     return torch.cat([_strip(wide, strip) for strip in strips], 1)
 
 

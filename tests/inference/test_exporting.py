@@ -11,6 +11,7 @@ from PIL import Image
 from leafseg import Predictor, create_model, export
 from leafseg.data.render import render_leaf, write_rendered
 from leafseg.errors import UsageError, WeightsError
+from leafseg.inference.checking import MismatchError
 from leafseg.inference.sessions import import_runtime
 
 pytestmark = pytest.mark.filterwarnings("error:This model runs without folds")
@@ -89,6 +90,12 @@ def test_a_predictor_opens_the_file(dynamic, fixed, leaf, runtime):
     result = Predictor(dynamic, runtime=runtime)(leaf)
     assert result.classes == expected.classes and (result.mask == expected.mask).mean() > 0.9999
     assert (Predictor(fixed, runtime=runtime)(leaf).mask == expected.mask).mean() > 0.99
+
+
+def test_a_runtime_that_miscomputes_the_file_is_refused(fixed, leaf, monkeypatch):
+    monkeypatch.setattr("leafseg.inference.sessions._openvino", lambda *_: lambda x: x)
+    with pytest.raises(MismatchError, match="fails in openvino"):
+        Predictor(fixed, runtime="openvino")(leaf)
 
 
 @pytest.mark.parametrize("kind", ["dynamic", "fixed"])

@@ -76,6 +76,22 @@ def test_the_original_stays_trainable_and_the_copy_is_its_own(tiny):
         save_model(fast, "m")
 
 
+def test_the_callers_autocast_and_inference_mode_change_nothing():
+    model, x = randomised(create_model("manet_regnetx006_se")), torch.randn(1, 3, 64, 64)
+    with torch.inference_mode(), torch.autocast("cpu"):
+        logits = optimize(model, 64, "torch", "fp32")(x)
+    torch.testing.assert_close(logits, model(x), atol=1e-4, rtol=1e-4)
+
+
+def test_a_network_that_cannot_take_channels_last():
+    class Flat(nn.Conv2d):
+        def forward(self, x):
+            return super().forward(x).view(len(x), -1)
+
+    model, x = Flat(3, 2, 3), torch.randn(1, 3, 32, 32)
+    torch.testing.assert_close(optimize(model, 32, "torch")(x), model(x))
+
+
 def test_a_change_that_folds_would_lose_turns_them_off(tiny):
     tiny.encoder.stages[0].embed.register_forward_hook(lambda *args: 2 * args[2])
     with pytest.warns(UserWarning, match="without folds"):

@@ -24,7 +24,7 @@ def stored(tmp_path):
 
 
 def test_list_models():
-    assert list_models("mixseg_*") == ["mixseg_l", "mixseg_m", "mixseg_s", "mixseg_t"]
+    assert list_models("mixseg_*") == [f"mixseg_{size}" for size in "lmnst"]
     assert list_models(["mixseg_t", "*b0_eca"], exclude_filters="*pvt*") == [
         "manet_mitb0_eca",
         "mixseg_t",

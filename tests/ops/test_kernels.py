@@ -15,6 +15,8 @@ triton = pytest.importorskip("triton")
 INTERPRETED, GPU = os.environ.get("TRITON_INTERPRET") == "1", torch.cuda.is_available()
 DEVICE = "cuda" if GPU and not INTERPRETED else "cpu"
 runs_kernels = pytest.mark.skipif(not (GPU or INTERPRETED), reason="run in the interpreter's test")
+if INTERPRETED and torch.__version__ < "2.14":  # whose wrap_triton refuses interpreted kernels
+    torch.library.wrap_triton = lambda kernel: kernel
 # The interpreter computes bf16 wrongly.
 DTYPES = [torch.float32, torch.float16] + [torch.bfloat16] * (DEVICE == "cuda")
 LAYOUTS = {

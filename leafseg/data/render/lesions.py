@@ -30,7 +30,7 @@ _DARK: Hsv = ((5, 30), (0.4, 0.8), (0.12, 0.3))
 _WHITE: Hsv = ((50, 110), (0.02, 0.12), (0.75, 0.92))
 _CREAM: Hsv = ((54, 66), (0.4, 0.65), (0.75, 0.92))
 _TAN: Hsv = ((22, 36), (0.45, 0.7), (0.38, 0.65))
-_LOOKS = {
+LOOKS = {
     "rust": Look(
         (5, 40), (0.008, 0.03), 0.14, ((18, 32), (0.8, 1), (0.65, 0.92)), _YELLOW, 0.4, 0.15, 0.16
     ),
@@ -44,12 +44,12 @@ _LOOKS = {
     "mildew": Look((3, 14), (0.025, 0.075), 0.25, _WHITE, _WHITE, 0.3, 0.4),
     "mosaic": Look((6, 26), (0.018, 0.055), 0.42, _CREAM, _CREAM, 0.3, 0.15, 0.04),
 }  # fmt: skip
-DISEASES = tuple(_LOOKS)
+DISEASES = tuple(LOOKS)
 
 
-def draw_lesions(rng: Generator, blade: Blade, disease: str) -> np.ndarray:
+def draw_lesions(rng: Generator, blade: Blade, look: Look) -> np.ndarray:
     """Paint a disease on the blade, and return where it is."""
-    look, shape = _LOOKS[disease], (blade.depth.shape[0], blade.depth.shape[1])
+    shape = blade.depth.shape[0], blade.depth.shape[1]
     reach = 0.05 * blade.length if look.at_margin else np.inf
     sites = np.flatnonzero((blade.depth > 0.015 * blade.length) & (blade.depth < reach))
     if not sites.size:

@@ -14,7 +14,7 @@ from leafseg.classes import Classes
 from leafseg.data.photos import Shape
 from leafseg.data.render.backgrounds import BACKGROUNDS
 from leafseg.data.render.blade import Blade, draw_blade
-from leafseg.data.render.lesions import DISEASES, draw_lesions
+from leafseg.data.render.lesions import DISEASES, LOOKS, draw_lesions
 from leafseg.data.render.paint import blend, blur, noise
 from leafseg.errors import UsageError
 from leafseg.files import StrPath
@@ -50,7 +50,7 @@ def render_leaf(
     blade = draw_blade(rng, shape, centre, room * rng.uniform(0.62, 0.92), angle)
     mask = (blade.depth > 0).astype(np.uint8)
     if disease:
-        mask[draw_lesions(rng, blade, disease)] = 2
+        mask[draw_lesions(rng, blade, LOOKS[disease])] = 2
 
     _lay_down(rng, picture, blade)
     return Scene(_photograph(rng, picture), mask, disease)
