@@ -92,7 +92,7 @@ def export(
         advice = " It may export at one fixed size." * dynamic
         raise MismatchError(f"This model cannot be exported: {reason}.{advice}") from error
     if photos:
-        graph, cost = quantize(graph, photos)
+        graph, cost = quantize(graph, photos, runtime)
         graph.metadata_props.add(key=INT8_KEY, value=json.dumps(cost))
         data = graph.SerializeToString()
         say(describe_cost(cost))

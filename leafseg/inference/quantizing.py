@@ -17,9 +17,10 @@ from leafseg.measure.scores import without_nan
 from leafseg.report.tables import percent
 
 _MAX_PHOTOS = 64
+_KINDS = ("Conv", "ConvTranspose", "MatMul", "Gemm")
 
 
-def quantize(graph: Any, photos: Sequence[Path]) -> tuple[Any, dict[str, Any]]:
+def quantize(graph: Any, photos: Sequence[Path], runtime: str) -> tuple[Any, dict[str, Any]]:
     """Every other photo calibrates. On the rest, the masks are compared with the fp32 graph's."""
     import onnx
     from onnxruntime import quantization
@@ -37,6 +38,10 @@ def quantize(graph: Any, photos: Sequence[Path]) -> tuple[Any, dict[str, Any]]:
             per_channel=True,
             activation_type=quantization.QuantType.QUInt8,
             nodes_to_quantize=_worth_quantizing(graph.graph),
+            # OpenVINO fuses more where only inputs are rounded. ONNX Runtime needs both ends.
+            extra_options={
+                "OpTypesToExcludeOutputQuantization": [*_KINDS] * (runtime == "openvino")
+            },
         )
         small = onnx.load(target)
     rough, tally = Predictor(as_model(small, "the export", "onnxruntime", "fp32")), None
@@ -67,8 +72,7 @@ def _input(preprocessing: Preprocessing, photo: Path) -> np.ndarray:
 def _worth_quantizing(graph: Any) -> list[str]:
     """The layers with weights but the last two, whose rounding would go straight to the logits."""
     weights = {tensor.name for tensor in graph.initializer}
-    kinds = ("Conv", "ConvTranspose", "MatMul", "Gemm")
-    return [n.name for n in graph.node if n.op_type in kinds and n.input[1] in weights][:-2]
+    return [n.name for n in graph.node if n.op_type in _KINDS and n.input[1] in weights][:-2]
 
 
 def describe_cost(cost: dict[str, Any]) -> str:
