@@ -106,6 +106,39 @@ class Classes(Sequence[Class]):
     def ids(self, role: str | None) -> list[int]:
         return [i for i, entry in enumerate(self) if entry.role == role]
 
+    def counterparts(self, given: "Classes") -> list[Class | None]:
+        """For each class of a model, the one that stands for it among those that a user gives.
+
+        That is its namesake. A class with no role yet may have been renamed, as class_2 to rust,
+        and then its value tells which it was.
+        """
+        by_name = {name_key(entry.name): entry for entry in given}
+        by_value = {
+            name_key(name): entry
+            for entry in given
+            for value in entry.values
+            for name in (value, f"class_{value.lstrip('#')}")
+        }
+        if None in self.roles and not self.ids("leaf"):  # then 0 was only taken for background
+            zero = by_value.get("0") or by_value.get("#000000")
+            by_name = ({"background": zero} if zero else {}) | by_name
+        return [
+            by_name.get(key := name_key(entry.name)) or (None if entry.role else by_value.get(key))
+            for entry in self
+        ]
+
+    def named_after(self, given: "Classes") -> "Classes":
+        """With the names and roles of the `counterparts`. Those that share one keep their names."""
+        found = self.counterparts(given)
+        return Classes(
+            tuple(
+                Class(new.name if found.count(new) == 1 else old.name, new.role or old.role)
+                if new
+                else old
+                for old, new in zip(self, found, strict=True)
+            )
+        )
+
     @property
     def colours(self) -> list[Colour]:
         """A colour for each class: background black, leaf green, the first lesion red."""

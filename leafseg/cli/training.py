@@ -1,6 +1,7 @@
 """Commands that take labelled photos."""
 
 import json
+import re
 import tempfile
 from pathlib import Path
 from typing import Annotated
@@ -134,6 +135,8 @@ def compare(
     from leafseg.report.tables import text_table
     from leafseg.training import comparison
 
-    arguments["models"] = [name.strip() for name in models.split(",") if name.strip()]
+    arguments["models"] = [
+        name.strip() for name in re.split(r",(?![^[]*])", models) if name.strip()
+    ]
     print(text_table(*comparison.as_table(comparison.compare(**arguments))))
     print(f"The table is in {out / 'comparison.csv'} and comparison.md.")

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 from leafseg.classes import Classes
 from leafseg.data.dataset import LeafDataset
@@ -10,9 +11,9 @@ from leafseg.data.formats import discover
 from leafseg.data.formats.base import Sample, read_json
 from leafseg.data.survey import Record, locate
 from leafseg.errors import DataError, UsageError
-from leafseg.files import write_text
+from leafseg.files import replacing, write_text
 
-SPLIT_FILE = "split.json"
+SPLIT_FILE, THUMBNAILS = "split.json", "thumbnails.zip"
 
 
 def _file_sizes(sample: Sample) -> list[int]:
@@ -20,17 +21,32 @@ def _file_sizes(sample: Sample) -> list[int]:
 
 
 def write_record(folder: Path, data: LeafDataset) -> None:
-    fields = ("split", "digest", "group", "shape", "pixels")
+    fields = ("split", "group", "shape", "pixels")
     lines = [
         f"{json.dumps(r.name)}: "
         + json.dumps({key: getattr(r, key) for key in fields} | {"bytes": _file_sizes(r.sample)})
         for r in data.records
     ]
     write_text(folder / SPLIT_FILE, "{\n" + ",\n".join(lines) + "\n}\n")
+    with replacing(folder / THUMBNAILS) as temporary, ZipFile(temporary, "w") as archive:
+        for i, record in enumerate(data.records):
+            if record.split == "train":
+                archive.writestr(f"{i}.jpg", record.thumbnail)
+
+
+def training_thumbnails(folder: Path) -> list[bytes]:
+    """Of the photos that a run trained on. Empty if the folder is no run."""
+    if not (folder / THUMBNAILS).is_file():
+        return []
+    try:
+        with ZipFile(folder / THUMBNAILS) as archive:
+            return [archive.read(name) for name in archive.namelist()]
+    except BadZipFile as error:
+        raise DataError(f"{folder / THUMBNAILS} is damaged: {error}.") from error
 
 
 def read_record(folder: Path) -> dict[str, dict[str, Any]]:
-    """Each photo's ``split``, ``digest`` and so on, by name. Empty if the folder is no run."""
+    """Each photo's ``split``, ``shape`` and so on, by name. Empty if the folder is no run."""
     return read_json(folder / SPLIT_FILE) if (folder / SPLIT_FILE).is_file() else {}
 
 
@@ -57,9 +73,7 @@ def reopen(
             )
         shape, pixels = (photo["shape"][0], photo["shape"][1]), tuple(photo["pixels"])
         records.append(
-            Record(
-                samples[name], name, shape, pixels, photo["digest"], photo["group"], photo["split"]
-            )
+            Record(samples[name], name, shape, pixels, b"", photo["group"], photo["split"])
         )
     if not records:
         raise DataError(f"{folder / SPLIT_FILE} is missing, so the run cannot resume.")

@@ -1,7 +1,7 @@
 """Open every photo and annotation once: count, split, and collect all that is wrong."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -31,7 +31,8 @@ class Record:
     shape: Shape
     #: For each class, its pixels.
     pixels: tuple[int, ...]
-    digest: str
+    #: From `twins.pack`.
+    thumbnail: bytes = field(repr=False)
     #: Equal for twins.
     group: int = 0
     split: str = "train"
@@ -153,7 +154,7 @@ def _inspect(sample: Sample, root: Path, classes: Classes) -> _Inspection:
     small = twins.thumbnail(photo)
     pixels = tuple(Image.fromarray(mask).histogram()[: len(classes)])
     name = sample.path.relative_to(root).as_posix()
-    return _Inspection(mended, Record(sample, name, shape, pixels, twins.digest(small)), small)
+    return _Inspection(mended, Record(sample, name, shape, pixels, twins.pack(small)), small)
 
 
 def _assign_splits(records: list[Record], seed: int, problems: list[Problem]) -> list[Record]:

@@ -1,6 +1,7 @@
 """Find photos that are copies of each other: flipped, turned, resized, relit or saved again."""
 
-import hashlib
+import io
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -19,9 +20,19 @@ def thumbnail(photo: Image.Image) -> np.ndarray:
     return np.asarray(photo.convert("L").resize((SIDE, SIDE), Image.Resampling.BICUBIC))
 
 
-def digest(small: np.ndarray) -> str:
-    """Identifies a photo by its thumbnail, whatever its file is called."""
-    return hashlib.sha1(small.tobytes(), usedforsecurity=False).hexdigest()[:16]
+def pack(small: np.ndarray) -> bytes:
+    """A thumbnail in about a kilobyte, for a run to remember its photos by."""
+    return cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 92])[1].tobytes()
+
+
+def copies_among(packed: Sequence[bytes], originals: Sequence[bytes]) -> list[bool]:
+    """For each packed thumbnail, whether it is a copy of one of the originals."""
+    if not originals:
+        return [False] * len(packed)
+    groups = group_twins([np.asarray(Image.open(io.BytesIO(p))) for p in (*originals, *packed)])
+    known = set(originals)  # a blank photo has no detail to match by
+    pairs = zip(packed, groups[len(originals) :], strict=True)
+    return [small in known or group < len(originals) for small, group in pairs]
 
 
 def group_twins(thumbnails: list[np.ndarray]) -> list[int]:

@@ -1,12 +1,15 @@
 """Whether a faster form of a model still computes what the model does."""
 
+from collections.abc import Sequence
+from numbers import Integral
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from leafseg.data.photos import Shape
 from leafseg.data.preprocessing import Preprocessing
-from leafseg.errors import LeafsegError, UsageError
+from leafseg.errors import LeafsegError, UsageError, WeightsError
 
 
 class MismatchError(LeafsegError, RuntimeError):
@@ -14,10 +17,10 @@ class MismatchError(LeafsegError, RuntimeError):
 
 
 def as_shape(size: int | Shape) -> Shape:
-    sides = (size, size) if isinstance(size, int) else tuple(size)
-    if len(sides) != 2 or not all(isinstance(n, int) and 32 <= n <= 8192 for n in sides):
+    sides = size if isinstance(size, Sequence) else (size, size)
+    if len(sides) != 2 or not all(isinstance(n, Integral) and 32 <= n <= 8192 for n in sides):
         raise UsageError(f"size is a side, or a height and a width, from 32 to 8192: not {size}.")
-    return sides[0], sides[1]
+    return int(sides[0]), int(sides[1])
 
 
 def probe(model: nn.Module, shape: Shape, batch: int = 1) -> Tensor:
@@ -30,6 +33,16 @@ def probe(model: nn.Module, shape: Shape, batch: int = 1) -> Tensor:
     grain = torch.randn(batch, channels, *shape, generator=generator)
     x = F.interpolate(areas, shape, mode="bilinear") + 0.2 * grain
     return x.to(next((p.device for p in model.parameters()), "cpu"))
+
+
+def reference(model: nn.Module, x: Tensor) -> Tensor:
+    """The logits that a faster form must give."""
+    logits = model(x)
+    if not isinstance(logits, Tensor):
+        raise UsageError("This takes a model that returns one tensor.")
+    if not logits.isfinite().all():
+        raise WeightsError("The model's output is not finite: its weights are damaged.")
+    return logits
 
 
 def require_same(logits: Tensor, expected: Tensor, precision: str = "fp32") -> None:

@@ -8,7 +8,8 @@ from leafseg.classes import ClassesLike
 from leafseg.data.dataset import LeafDataset, open_dataset
 from leafseg.data.parallel import prefetch
 from leafseg.data.photos import read_photo
-from leafseg.data.record import read_record
+from leafseg.data.record import training_thumbnails
+from leafseg.data.twins import copies_among
 from leafseg.errors import DataError, UsageError
 from leafseg.files import StrPath, replacing
 from leafseg.inference.loading import ModelLike
@@ -49,7 +50,7 @@ def evaluate(
     if not isinstance(data, LeafDataset):
         data = open_dataset(data, images=images, masks=masks, classes=classes, format=format)
     matching = _match(predictor, data)
-    chosen, split, notes = _choose(data, split, _trained_on(predictor))
+    chosen, split, notes = _choose(data, split, _trained_on(predictor, data))
     scores = tally(predictor, chosen, range(len(chosen))).scores()
     scores.split, scores.notes = split, matching.notes + notes + severity_notes(scores)
     if folder:
@@ -68,17 +69,17 @@ def _match(predictor: Predictor, data: LeafDataset) -> Matching:
     return match_classes(predictor.classes, data.classes)
 
 
-def _trained_on(predictor: Predictor) -> set[str]:
-    """The digests of the training photos, for a model that was loaded from its run's folder."""
-    folder = getattr(predictor.model, "pretrained_cfg", {}).get("folder")
-    photos = read_record(Path(folder)).values() if folder else ()
-    return {photo["digest"] for photo in photos if photo["split"] == "train"}
+def _trained_on(predictor: Predictor, data: LeafDataset) -> set[int]:
+    """The groups of twins that a model has seen, if it was loaded from its run's folder."""
+    folder = (predictor.model.pretrained_cfg or {}).get("folder")
+    originals = training_thumbnails(Path(folder)) if folder else []
+    copies = copies_among([record.thumbnail for record in data.records], originals)
+    return {record.group for record, copy in zip(data.records, copies, strict=True) if copy}
 
 
 def _choose(
-    data: LeafDataset, split: str | None, trained: set[str]
+    data: LeafDataset, split: str | None, seen: set[int]
 ) -> tuple[LeafDataset, str, list[str]]:
-    seen = {record.group for record in data.records if record.digest in trained}
     given = {record.sample.split for record in data.records}
     split = split or next((name for name in ("val", "test") if name in given), None)
     if split is None or (len(given) == 1 and split in given):

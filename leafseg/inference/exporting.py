@@ -14,9 +14,9 @@ from leafseg.classes import Classes, ClassesLike
 from leafseg.data.photos import Shape
 from leafseg.errors import UsageError
 from leafseg.files import StrPath, replacing
-from leafseg.inference.checking import MismatchError, as_shape, probe, require_same
+from leafseg.inference.checking import MismatchError, as_shape, probe, reference, require_same
 from leafseg.inference.folder import find_photos
-from leafseg.inference.loading import ModelLike, inference_copy
+from leafseg.inference.loading import ModelLike, inference_copy, plain_config
 from leafseg.inference.onnx_file import CONFIG_KEY, INT8_KEY
 from leafseg.inference.optimizing import Optimized, checked_fold
 from leafseg.inference.predictor import merge_classes
@@ -24,7 +24,7 @@ from leafseg.inference.quantizing import describe_cost, quantize
 from leafseg.inference.sessions import import_runtime, open_session
 from leafseg.inference.tracing import to_onnx, to_program
 from leafseg.models.checkpoint import current_config
-from leafseg.models.config import Config, for_channels
+from leafseg.models.config import Config
 from leafseg.progress import say
 
 _TRACED_SHAPE, _OTHER_SHAPE = (256, 384), (203, 137)
@@ -75,7 +75,7 @@ def export(
     x = probe(original, _TRACED_SHAPE, 2) if size is None else probe(original, as_shape(size))
     other = probe(original, _OTHER_SHAPE) if dynamic else x
     config = _config(original, x.shape[1], classes).to_json()
-    folded = checked_fold(original, x, original(x), runtime if onnx else "torch")
+    folded = checked_fold(original, x, reference(original, x), runtime if onnx else "torch")
     try:
         if onnx:
             graph = to_onnx(folded, x, dynamic)
@@ -107,7 +107,6 @@ def _config(model: nn.Module, channels: int, given: ClassesLike | None) -> Confi
     try:
         if "args" in getattr(model, "pretrained_cfg", {}):
             return current_config(model, classes)
-        mean, std = (for_channels(values, channels) for values in (Config.mean, Config.std))
-        return Config(type(model).__name__, {}, classes, mean=mean, std=std)
+        return plain_config(model, channels, classes)
     except ValueError as error:
         raise UsageError(f"Cannot export this model: {error}.") from error

@@ -43,8 +43,8 @@ def predict_photos(
 
     A photo that cannot be read gets a row with an ``error``, and the rest go on.
     """
-    _claim(out, photos, overwrite)
     stems = _output_stems(list(photos))
+    _claim(out, photos, stems, overwrite)
 
     def prepare(name: str) -> tuple[str, Any]:
         try:
@@ -56,7 +56,7 @@ def predict_photos(
         name, result = item
         if isinstance(result, DataError):
             return {"image": name, "severity_percent": None, "error": str(result)}
-        files = {"mask": f"masks/{stems[name]}.png", "overlay": f"overlays/{stems[name]}.jpg"}
+        files = _files(stems[name])
         with replacing(out / files["mask"]) as temporary:
             mask_picture(result.mask, result.classes).save(temporary, compress_level=3)
         with replacing(out / files["overlay"]) as temporary:
@@ -89,6 +89,10 @@ def predict_photos(
     return rows
 
 
+def _files(stem: str) -> dict[str, str]:
+    return {"mask": f"masks/{stem}.png", "overlay": f"overlays/{stem}.jpg"}
+
+
 def _output_stems(names: list[str]) -> dict[str, str]:
     """``a`` for ``a.jpg``, and longer names only where two photos would otherwise share one."""
     stems = {name: str(PurePosixPath(name).with_suffix("")) for name in names}
@@ -103,7 +107,7 @@ def _output_stems(names: list[str]) -> dict[str, str]:
     return stems
 
 
-def _claim(out: Path, photos: dict[str, Path], overwrite: bool) -> None:
+def _claim(out: Path, photos: dict[str, Path], stems: dict[str, str], overwrite: bool) -> None:
     """Make the output folders, unless that would replace what a rerun does not make again."""
     folders = [out / "masks", out / "overlays"]
     ours = all((folder / OUTPUT_MARK).exists() for folder in folders)
@@ -115,8 +119,12 @@ def _claim(out: Path, photos: dict[str, Path], overwrite: bool) -> None:
         raise UsageError(f"Some of the photos are results in {out}. Choose another --out.")
     if (out / TABLE).exists() and not overwrite:
         with (out / TABLE).open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            earlier = {row.get("image") for row in csv.DictReader(file)}
-        if not earlier <= {cell(name) for name in photos}:
+            rows = list(csv.DictReader(file))
+        written = {value for row in rows for value in (row.get("mask"), row.get("overlay"))}
+        for name in (name for stem in stems.values() for name in _files(stem).values()):
+            if name not in written and (out / name).exists():
+                raise UsageError(f"{out / name} is not in {TABLE}. Give --overwrite to replace it.")
+        if not {row.get("image") for row in rows} <= {cell(name) for name in photos}:
             raise UsageError(
                 f"{out} holds the results of other photos. Choose another --out, or give "
                 "--overwrite to replace the table."

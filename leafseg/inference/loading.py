@@ -10,10 +10,12 @@ from typing import Any
 import torch
 from torch import nn
 
+from leafseg.classes import Classes
 from leafseg.errors import UsageError, WeightsError
 from leafseg.files import StrPath
 from leafseg.models import create_model, list_models
 from leafseg.models.checkpoint import unwrap
+from leafseg.models.config import Config, for_channels
 from leafseg.models.factory import SOURCES
 
 ModelLike = StrPath | nn.Module
@@ -51,6 +53,12 @@ def inference_copy(model: ModelLike, device: str | torch.device | None = None) -
     else:
         module = create_model(model_name(model), pretrained=True)
     return module.to(pick_device(device), torch.float32).eval().requires_grad_(False)
+
+
+def plain_config(model: nn.Module, channels: int, classes: Classes | None = None) -> Config:
+    """For a module that is not from the zoo: the default size, and ImageNet's statistics."""
+    mean, std = (for_channels(values, channels) for values in (Config.mean, Config.std))
+    return Config(type(model).__name__, {}, classes, mean=mean, std=std)
 
 
 def parse_arguments(pairs: Iterable[str]) -> dict[str, Any]:

@@ -12,13 +12,19 @@ from torch import Tensor, nn
 from leafseg.classes import Classes
 from leafseg.data.photos import Shape
 from leafseg.data.preprocessing import Preprocessing
-from leafseg.errors import UsageError, WeightsError, suggest
+from leafseg.errors import UsageError, suggest
 from leafseg.inference import sessions
-from leafseg.inference.checking import MismatchError, as_shape, probe, require_same
+from leafseg.inference.checking import MismatchError, as_shape, probe, reference, require_same
 from leafseg.inference.folding import fold
 from leafseg.inference.folding.convs import ONNX_FORMS
 from leafseg.inference.kernel_trials import choose_kernels
-from leafseg.inference.loading import ModelLike, fastest_dtype, inference_copy, warm_allocator
+from leafseg.inference.loading import (
+    ModelLike,
+    fastest_dtype,
+    inference_copy,
+    plain_config,
+    warm_allocator,
+)
 from leafseg.inference.tracing import to_onnx
 from leafseg.models import SegmentationModel
 from leafseg.models.summary import latency_ms
@@ -83,11 +89,7 @@ def optimize(
     original = inference_copy(model, device or ("cpu" if runtime in ONNX_FORMS else None))
     x = probe(original, as_shape(Preprocessing.of(original).size if size is None else size))
     with torch.autocast(x.device.type, enabled=False):
-        expected = original(x)
-        if not isinstance(expected, Tensor):
-            raise UsageError("Only a model that returns one tensor can be optimised.")
-        if not expected.isfinite().all():
-            raise WeightsError("The model's output is not finite: its weights are damaged.")
+        expected = reference(original, x)
         names, found = _candidates(x.device, precision) if runtime == "auto" else [runtime], []
         for name in names:
             try:
@@ -98,8 +100,11 @@ def optimize(
                 warnings.warn(f"{error} It is left out.", stacklevel=2)
         fast = min(found, key=lambda one: latency_ms(one, x)) if len(found) > 1 else found[0]
     fast.classes = getattr(original, "classes", None)
-    if isinstance(cfg := getattr(original, "pretrained_cfg", None), dict):
-        fast.pretrained_cfg = {key: value for key, value in cfg.items() if key != "args"}
+    cfg = (
+        getattr(original, "pretrained_cfg", None)
+        or plain_config(original, x.shape[1]).to_pretrained_cfg()
+    )
+    fast.pretrained_cfg = {key: value for key, value in cfg.items() if key != "args"}
     return fast
 
 

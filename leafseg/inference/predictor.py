@@ -1,5 +1,6 @@
 """`Predictor`: a photo in, a mask and its measurements out."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,14 +11,15 @@ from PIL import Image
 from torch import Tensor, nn
 
 from leafseg import measure
-from leafseg.classes import Class, Classes, ClassesLike, name_key
+from leafseg.classes import Class, Classes, ClassesLike
 from leafseg.data.photos import PhotoLike, Shape, read_photo
 from leafseg.data.preprocessing import Preprocessing
 from leafseg.errors import UsageError, WeightsError
+from leafseg.inference.checking import as_shape
 from leafseg.inference.loading import ModelLike, pick_device
 from leafseg.inference.onnx_file import open_onnx
 from leafseg.inference.optimizing import Optimized, optimize
-from leafseg.models import SegmentationModel
+from leafseg.models import SegmentationModel, list_models
 from leafseg.ops import upsample_argmax
 from leafseg.report.overlay import VIEWING_SIZE, overlay
 
@@ -99,7 +101,8 @@ class Predictor:
         if size is not None and self.preprocessing.fixed:
             raise UsageError(f"{model} was exported for one size, and takes no other.")
         if size is not None:
-            self.preprocessing = replace(self.preprocessing, size=size)
+            side = round(math.sqrt(math.prod(as_shape(size))))
+            self.preprocessing = replace(self.preprocessing, size=side)
         #: None for a model whose outputs have no names.
         self.classes = merge_classes(
             *(Classes.of(c) if c else None for c in (self.model.classes, classes))
@@ -117,6 +120,9 @@ class Predictor:
             raise WeightsError("The model's output is not finite: its weights are damaged.")
         outputs = logits.shape[1]
         if outputs == 1:  # a sigmoid's logit
+            foreign = (self.model.pretrained_cfg or {}).get("architecture") not in list_models()
+            if foreign and logits.min() >= 0 and logits.max() <= 1:
+                raise UsageError("The model seems to give probabilities. Remove its last sigmoid.")
             logits = torch.cat([torch.zeros_like(logits), logits], 1)
         count = logits.shape[1]
         classes = self.classes or Classes(tuple(Class(f"class_{i}") for i in range(count)))
@@ -148,24 +154,9 @@ def merge_classes(own: Classes | None, given: Classes | None) -> Classes | None:
     """The model's classes with the roles that the user gives, in the model's order."""
     if not own or not given:
         return own or given or None
-    # A class may have been renamed, as class_255 to rust. Its value still tells which it was.
-    by_name = {name_key(entry.name): entry for entry in given}
-    for entry in given:
-        for value in entry.values:
-            by_name.setdefault(name_key(value), entry)
-            by_name.setdefault(name_key(f"class_{value.lstrip('#')}"), entry)
-        if {"0", "#000000"} & set(entry.values):
-            by_name.setdefault("background", entry)
-    matched = [by_name.get(name_key(entry.name)) for entry in own]
-    if len(given) != len(own) or set(matched) != set(given):
+    if set(own.counterparts(given)) != set(given):
         raise UsageError(
             f"The classes given ({', '.join(given.names)}) are not the model's "
             f"({', '.join(own.names)})."
         )
-    return Classes(
-        tuple(
-            Class(new.name, new.role or old.role)
-            for new, old in zip(matched, own, strict=True)
-            if new
-        )
-    )
+    return own.named_after(given)

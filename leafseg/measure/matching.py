@@ -19,6 +19,8 @@ class Matching:
 
 
 def match_classes(model: Classes, data: Classes) -> Matching:
+    if None in model.roles:  # the user may have named the classes since the model was trained
+        model = model.named_after(data)
     ours, theirs = _with_roles_of(model, data), _with_roles_of(data, model)
     shared = {name_key(c.name) for c in ours} & {name_key(c.name) for c in theirs}
     problem = (
@@ -65,7 +67,10 @@ def _with_roles_of(classes: Classes, other: Classes) -> list[Class]:
     roles = {name_key(entry.name): entry.role for entry in other}
     for entry in classes:
         if entry.role and roles.get(name_key(entry.name)) not in (None, entry.role):
-            raise DataError(f"The model and the data give {entry.name!r} different roles.")
+            raise DataError(
+                f"The model and the data give {entry.name!r} different roles. Rename the class in "
+                "classes.yaml, and it will match by its role."
+            )
     return [Class(entry.name, entry.role or roles.get(name_key(entry.name))) for entry in classes]
 
 

@@ -57,7 +57,8 @@ def create_model(
             starts in eval mode.
         features_only: Return the encoder alone, which gives a list of feature maps.
         pretrained_encoder: Load ImageNet weights into the encoder only.
-        classes: Names and roles of the output channels; sets ``num_classes``.
+        classes: Names and roles of the output channels; sets ``num_classes``. A trained head's
+            rows follow their classes into the new order, and other classes get a new head.
         out_indices: With ``features_only``, which maps to return.
         cache_dir: Where ``hf-hub:`` checkpoints are cached.
         **kwargs: ``num_classes`` (another number gives a new head), ``in_chans`` (the stem is
@@ -153,9 +154,34 @@ def _load(
         model = entry.build(args)
         checkpoint.load_strictly(model, _adapt(state, model, config.args, args), label)
         config = _adapt_config(config, args)
+    if classes and config.classes and classes.names != config.classes.names:
+        _fit_head(model, config.classes, classes)
     attach(model, config, classes or config.classes)
     model.pretrained_cfg.update(provenance, folder=str(folder.absolute()))  # type: ignore[operator,union-attr]
     return model.eval()
+
+
+def _fit_head(model: nn.Module, old: Classes, new: Classes) -> None:
+    """Put the rows in the new classes' order or, if those are other classes, start a new head."""
+    found = old.counterparts(new)
+    if all(old[i].role is None or found[i] == new[i] for i in range(len(old))) and all(
+        counterpart in (None, entry) for counterpart, entry in zip(found, new, strict=True)
+    ):
+        return  # names for rows whose meaning they do not contradict
+    for i in (i for i, counterpart in enumerate(found) if counterpart is None):
+        free = [entry for entry in new if entry not in found]
+        alike = [entry for entry in free if entry.role == old[i].role]
+        renamed = len(free) == 1 and None in (free[0].role, old[i].role)
+        found[i] = free[0] if renamed else alike[0] if len(alike) == 1 else None
+    if found == list(new):
+        return
+    if not isinstance(model, SegmentationModel) or model.num_classes != len(new):
+        raise UsageError(f"This model's classes are {', '.join(old.names)}, in that order.")
+    if set(found) != set(new):
+        model.head.reset_parameters()
+        return
+    for parameter in model.head.parameters():
+        parameter.data = parameter.data[[found.index(entry) for entry in new]]
 
 
 def _adapt(

@@ -17,6 +17,8 @@ def dice_ce_sums(
     For each class: its probability where it is true, its probability anywhere, and its true
     pixels. Last, the cross-entropy of all classes together.
     """
+    if target.is_floating_point():
+        raise ValueError(f"Class ids must be integers, not {target.dtype}.")
     if target.shape != (logits.shape[0], *logits.shape[2:]):
         raise ValueError(f"Logits of {logits.shape} do not go with class ids of {target.shape}.")
     if runs_kernel("dice_ce_sums", kernel, logits) and logits.shape[1] <= _MAX_KERNEL_CLASSES:

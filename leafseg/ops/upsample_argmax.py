@@ -23,8 +23,7 @@ def upsample_argmax(logits: Tensor, size: tuple[int, int], kernel: bool | None =
         from leafseg.ops.kernels.upsample_argmax import forward
 
         return forward(logits, height, width)
-    leads = logits[:, 1:].float() - logits[:, :1].float()  # each class over the first
-    wide = F.interpolate(leads.contiguous(), (rows, width), mode="bilinear")
+    wide = F.interpolate(logits.float().contiguous(), (rows, width), mode="bilinear")
     source = ((torch.arange(height, device=wide.device) + 0.5) * (rows / height) - 0.5).clamp_min(0)
     if torch.compiler.is_compiling():  # the compiler fuses it
         return _strip(wide, source)
@@ -36,11 +35,13 @@ def _strip(wide: Tensor, source: Tensor) -> Tensor:
     """The mask's rows that lie at some fractional rows of ``wide``, one class at a time."""
     above = source.long()
     below, share = (above + 1).clamp_max(wide.shape[2] - 1), (source - above)[:, None]
-    best = wide.new_zeros(())
-    mask = best.to(torch.uint8)
-    for class_id, plane in enumerate(wide.unbind(1), 1):
-        lead = plane.index_select(1, above).lerp_(plane.index_select(1, below), share)
-        mask = torch.maximum(mask, (lead > best).to(torch.uint8) * class_id)
-        if class_id < wide.shape[1]:
-            best = torch.maximum(best, lead)
+    planes = (
+        p.index_select(1, above).lerp_(p.index_select(1, below), share) for p in wide.unbind(1)
+    )
+    best = next(planes)
+    mask = torch.zeros_like(best, dtype=torch.uint8)
+    for class_id, plane in enumerate(planes, 1):
+        mask = torch.maximum(mask, (plane > best).to(torch.uint8) * class_id)
+        if class_id + 1 < wide.shape[1]:
+            best = torch.maximum(best, plane)
     return mask

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from leafseg import __version__
 from leafseg.data.formats.base import read_json
-from leafseg.data.record import SPLIT_FILE
+from leafseg.data.record import SPLIT_FILE, THUMBNAILS
 from leafseg.errors import TrainingError
 from leafseg.files import replacing, write_text
 from leafseg.models import SegmentationModel, checkpoint, create_model
@@ -23,7 +23,7 @@ from leafseg.training.recipes import Recipe
 FORMAT_VERSION = 1
 SETTINGS, STATE, LOG, CLASSES = "settings.json", "resume.safetensors", "log.csv", "classes.yaml"
 _OWN_FILES = (
-    *(SETTINGS, STATE, LOG, CLASSES, SPLIT_FILE, *checkpoint.FILES),
+    *(SETTINGS, STATE, LOG, CLASSES, SPLIT_FILE, THUMBNAILS, *checkpoint.FILES),
     *("curves.png", "samples.jpg", "val", "test", "tensorboard"),
 )
 

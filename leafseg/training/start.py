@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from leafseg.classes import Classes, name_key
+from leafseg.classes import Classes
 from leafseg.errors import UsageError
 from leafseg.inference.loading import ModelLike, model_name
 from leafseg.models import SegmentationModel, create_model
@@ -84,13 +84,15 @@ def _source_rows(old: Classes, new: Classes, pixels: np.ndarray) -> list[list[in
     unknown = sorted(new.ids(None), key=lambda i: -pixels[i])
     leaf_like = unknown[:1] if len(unknown) > 1 and not new.ids("leaf") else []
     leaf_like = [i for i in leaf_like if pixels[i] > sum(pixels[j] for j in unknown[1:])]
-    by_name = {name_key(name): i for i, name in enumerate(old.names)}
+    counterparts = old.counterparts(new)
     sources = []
     for i, entry in enumerate(new):
         role = entry.role or ("leaf" if i in leaf_like else "lesion")
         rows = old.ids(role) or old.ids("background") * (role == "other")
-        if (namesake := by_name.get(name_key(entry.name))) is not None:
-            rows = [namesake]
+        same = [j for j, other in enumerate(counterparts) if other == entry]
+        # A namesake with another role is the better start only where no row has this one.
+        if same and (not rows or entry.role is None or old[same[0]].role in (None, entry.role)):
+            rows = same
         if role == "background" and not new.ids("leaf") and not leaf_like:
             rows = rows + old.ids("leaf")  # with only lesions labelled, the leaf is background
         sources.append(rows)

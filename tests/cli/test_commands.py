@@ -57,6 +57,14 @@ def test_predict_never_writes_over_labels(run, leaves):
     assert Path("d/masks/leaf_0.png").read_bytes() == (leaves / "masks/leaf_0.png").read_bytes()
 
 
+def test_predict_keeps_a_file_that_was_put_among_its_results(run):
+    run("predict", save("in/a.jpg", photo(0)).parent, "--out", "out", "--size", 64)
+    save("in/b.jpg", photo(1))
+    save("out/masks/b.png", b"mine")
+    assert "b.png" in run("predict", "in", "--out", "out", status=1)
+    assert Path("out/masks/b.png").read_bytes() == b"mine"
+
+
 def test_check_drafts_classes_that_work_and_leaves_the_folder_alone(run):
     for i, split in enumerate(["train", "train", "val"]):
         save(f"d/{split}/images/{i}.jpg", photo(i % 2))
@@ -89,7 +97,9 @@ def test_export_then_predict(run, leaves):
 
 
 def test_compare_prints_the_table(run, leaves):
-    table = run("compare", leaves, "--models", "mixseg_t", "--epochs", 1, "--size", 64)
+    table = run(
+        "compare", leaves, "--models", "mixseg_n:depths=[1,1,2,1]", "--epochs", 1, "--size", 64
+    )
     assert "GFLOPs" in table and "nothing (random weights)" in table
 
 

@@ -79,3 +79,11 @@ def test_weights_that_are_missing_or_damaged_are_an_error():
     model.head.bias.data[0] = torch.nan
     with pytest.raises(WeightsError, match="not finite"):
         Predictor(model)(photo(0))
+
+
+def test_probabilities_are_not_taken_for_logits():
+    model = torch.nn.Sequential(torch.nn.Conv2d(1, 1, 1), torch.nn.Sigmoid())
+    model[0].bias.data[0] = -9
+    assert Predictor(model[:1], size=64)(photo(0)).mask.shape == (48, 64)
+    with pytest.raises(UsageError, match="probabilities"):
+        Predictor(model, size=64)(photo(0))

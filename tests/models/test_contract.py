@@ -6,7 +6,8 @@ import pytest
 import torch
 from helpers import same_weights
 
-from leafseg import create_model, list_models, optimize, save_model
+from leafseg import create_model, list_models, save_model
+from leafseg.inference.folding import fold
 from leafseg.models.summary import _published_sizes, count_parameters
 
 # Every family, every attention block, and each kind of encoder.
@@ -94,10 +95,10 @@ def test_exports(model):
 
 
 @torch.no_grad()
-@pytest.mark.filterwarnings("error:This model runs without folds")
 def test_folds_keep_the_logits(model):
-    fast, x = optimize(model, 64, "torch", "fp32"), torch.randn(2, 3, 45, 70)
-    close(fast(x), model(x), 1e-4)
+    # In float64, as a deep untrained encoder magnifies the rounding of fp32.
+    model, x = copy.deepcopy(model).double(), torch.randn(1, 3, 45, 70).double()
+    close(fold(model, x, "torch-cpu")(x), model(x), 1e-7)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

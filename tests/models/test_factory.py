@@ -170,3 +170,18 @@ print(*{name.split(".")[0] for name in set(sys.modules) - loaded})
     heavy = {"cv2", "matplotlib", "typer", "rich", "accelerate", "segmentation_models_pytorch"}
     added = set(python("-c", code).split())
     assert "leafseg" in added and not added & heavy
+
+
+@pytest.mark.parametrize(
+    ("classes", "rows"),
+    [
+        (["background", "lesion", "leaf"], [0, 2, 1]),
+        (["background", "leaf", "rust"], [0, 1, 2]),
+        ({"rust": "lesion", "soil": "background", "blade": "leaf"}, [2, 0, 1]),
+        (["background", "rust", "scab"], None),
+    ],
+)
+def test_trained_rows_follow_their_classes(classes, rows):
+    old = create_model("mixseg_t", pretrained=True).head.weight
+    new = create_model("mixseg_t", pretrained=True, classes=classes).head.weight
+    assert torch.equal(new, old[rows]) if rows else not (new == old).any()

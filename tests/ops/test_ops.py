@@ -81,7 +81,12 @@ def test_the_definitions_compile_as_one_graph_under_autocast():
         x = norm_depthwise(channel_gate(x, x[:, None, :, 0, 0]), vector, vector, weight, vector)
         return dice_ce_sums(x, target), upsample_argmax(x, (20, 31))
 
-    args = torch.randn(2, 3, 5, 7), torch.randn(3, 1, 5, 5), torch.randn(3), torch.ones(2, 5, 7)
+    args = (
+        torch.randn(2, 3, 5, 7),
+        torch.randn(3, 1, 5, 5),
+        torch.randn(3),
+        torch.ones(2, 5, 7).long(),
+    )
     with torch.autocast("cpu", torch.bfloat16):
         compiled = torch.compile(chain, fullgraph=True, backend="aot_eager")(*args)
         torch.testing.assert_close(compiled, chain(*args))

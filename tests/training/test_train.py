@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import TINY, python, read_csv, same_weights, save
+from PIL import Image
 
 from leafseg import Predictor, create_model, evaluate, open_dataset, train
 from leafseg.errors import DataError, TrainingError, UsageError, WeightsError
@@ -46,7 +47,7 @@ def test_a_run_learns_and_leaves_a_model_with_its_record(unbroken, leaves):
     folder = unbroken.folder
     assert {p.name for p in folder.iterdir() if p.name[0] != "."} == {
         *("config.json", "model.safetensors", "README.md", "classes.yaml", "settings.json"),
-        *("split.json", "log.csv", "curves.png", "samples.jpg", "val"),
+        *("split.json", "thumbnails.zip", "log.csv", "curves.png", "samples.jpg", "val"),
     }
     log = read_csv(folder / "log.csv")
     assert float(log[-1]["loss"]) < 0.9 * float(log[0]["loss"]) and log[-1]["step"] == "40"
@@ -184,3 +185,20 @@ def test_two_processes_count_each_photo_once(leaves):
 def test_on_a_gpu(leaves):
     run = train(leaves, out="run", epochs=60, **QUICK | {"device": None})
     assert run.metrics["iou"]["background"] > 0.7
+
+
+def test_eval_knows_copies_of_the_training_photos(unbroken, leaves):
+    shutil.copytree(leaves, "d")
+    for path in Path("d").rglob("leaf_*"):
+        save(path, Image.open(path).transpose(Image.Transpose.ROTATE_90), quality=80)
+    assert "trained on 8 of these" in evaluate(unbroken, "d", "all").notes[0]
+
+
+def test_classes_may_be_named_after_training(leaves):
+    shutil.copytree(leaves, "d", ignore=shutil.ignore_patterns("*.yaml"))
+    run = train("d", out="run", epochs=2, **QUICK)
+    assert run.model.classes.names == ["background", "class_1", "class_2"]
+    assert list(evaluate(run, leaves).iou.values()) == list(evaluate(run, "d").iou.values())
+    assert Predictor(run, classes=leaves / "classes.yaml").classes.names[2] == "lesion"
+    again = train(leaves, run, out="again", epochs=1, lr=1e-9)
+    torch.testing.assert_close(again.model.head.weight, run.model.head.weight)

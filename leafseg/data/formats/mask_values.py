@@ -123,6 +123,13 @@ def _infer(paths: Sequence[Path]) -> Classes:
                 kept.append(key)
     kept.sort()
     values = [format_value(key[0] if len(set(key)) == 1 else -1, np.array(key)) for key in kept]
+    if values == ["0", "1", "255"] and not any(
+        {1, 255} <= {index for index, *_ in mask.values} for mask in masks
+    ):
+        raise DataError(
+            "Some masks hold 0 and 1, and others 0 and 255. Say in classes.yaml whether that is "
+            "one class, as lesion: {value: [1, 255]}, or give the class only 1 to ignore 255."
+        )
     if len(values) > 2 and values[-1] == "255" and greys and kept[-2][0] < INDEX_LIMIT:
         values.pop()  # but in a two-valued set, 255 is a class
     if len(values) == 1 and values != ["0"]:

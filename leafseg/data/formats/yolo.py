@@ -1,5 +1,6 @@
 """YOLO segmentation: a text file of polygons for each photo, and ``data.yaml``."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,10 +67,22 @@ def read(root: Path, files: list[Path]) -> Found | None:
             except DataError:
                 continue  # reported when the file is drawn
     listed = _listed_splits(texts, index)
+    stated = _stated_folders(settings, root, {photo.parent for photo in pairs})
+    splits = {
+        photo: listed.get(photo) or split_of(folders(photo, root)) or stated.get(photo.parent)
+        for photo in pairs
+    }
+    labelled_folders = {photo.parent for photo, text in pairs.items() if text}
+    labelled_splits = {splits[photo] for photo, text in pairs.items() if text}
     for photo, text in pairs.items():
+        # A missing file means no objects, but not for masks and plots that lie about, nor for a
+        # test split that came without labels.
+        among = photo.parent in labelled_folders or "images" in map(fold, folders(photo, root))
+        if not among or (splits[photo] == "test" and "test" not in labelled_splits):
+            found.leave_out([photo], "YOLO labels")
+            continue
         annotation = YoloFile(text or photo.with_suffix(".txt"), names, text is not None)
-        split = listed.get(photo) or split_of(folders(photo, root))
-        found.samples.append(Sample(photo, annotation, split))
+        found.samples.append(Sample(photo, annotation, splits[photo]))
     strays = [p for p in labelled.values() if "labels" in map(fold, folders(p, root))]
     found.leave_out((path for path in strays if fold(path.name) != "classes.txt"), "photo")
     found.labels = [names[label] for label in sorted(names)]
@@ -107,6 +120,26 @@ def _names(settings: dict[str, Any], texts: list[Path]) -> dict[int, str]:
     ):
         raise DataError(f"In {settings['file']}, names must list the classes, or number them.")
     return {int(key): name for key, name in names.items()}
+
+
+def _stated_folders(settings: dict[str, Any], root: Path, present: set[Path]) -> dict[Path, str]:
+    """Splits given as folders in ``data.yaml``. As paths are often stale, their ends match."""
+    places = {
+        folder: "/".join(("", *map(fold, folder.relative_to(root).parts), "")) for folder in present
+    }
+    claims: dict[Path, set[str]] = defaultdict(set)
+    for split in ("train", "val", "test"):
+        value = settings.get(split) or []
+        for path in value if isinstance(value, list) else [value]:
+            parts = fold(str(path)).replace("\\", "/").strip("/").split("/")
+            for start in range(len(parts)):
+                end = "/".join(("", *parts[start:], ""))
+                if inside := [folder for folder, place in places.items() if end in place]:
+                    # Not a bare "images" that is all that is left of another split's path.
+                    for folder in inside if end != "/images/" or len(parts) == 1 else ():
+                        claims[folder].add(split)
+                    break
+    return {folder: splits.pop() for folder, splits in claims.items() if len(splits) == 1}
 
 
 def _listed_splits(texts: list[Path], index: PhotoIndex) -> dict[Path | None, str]:

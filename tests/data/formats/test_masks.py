@@ -213,3 +213,12 @@ def test_a_labelmap_that_a_spreadsheet_changed_is_refused():
     save("d/labelmap.txt", "background:0;0;0::\nleaf:0;128;0::")
     with pytest.raises(DataError, match="line 1"):
         open_dataset("d")
+
+
+def test_masks_that_mix_1_and_255_for_one_class_are_not_guessed():
+    write(np.uint8(blocks() == 2))
+    save("d/masks/1.png", (blocks() == 2) * np.uint8(255))
+    with pytest.raises(DataError, match="others 0 and 255"):
+        open_dataset("d")
+    data = open_dataset("d", classes={"leaf": {"value": 0}, "lesion": {"value": [1, 255]}})
+    assert (data.mask(0) == data.mask(1)).all()

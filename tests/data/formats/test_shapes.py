@@ -247,3 +247,16 @@ def test_damaged_json_is_read_or_refused_but_never_crashes(kind, tmp_path):
         except DataError:
             refused += 1
     assert 0 < refused < 400
+
+
+def test_yolo_takes_splits_from_its_paths_and_no_stray_picture_for_a_photo():
+    save(
+        "d/data.yaml", "names: [leaf]\ntrain: [images/2022, images/2023]\nval: C:\\a\\images\\2024"
+    )
+    for i, year in enumerate([2022, 2023, 2024, 2024]):
+        save(f"d/images/{year}/{i}.jpg", photo(i))
+        save(f"d/labels/{year}/{i}.txt", yolo_row(0, 8, 8, 56, 40))
+    for stray in ("masks/0.png", "runs/train/val_batch0.jpg", "images/test/9.jpg"):
+        save(f"d/{stray}", photo(9))
+    assert [r.split for r in open_dataset("d").records] == ["train", "train", "val", "val"]
+    assert len(problems("d", "unpaired")) == 3
