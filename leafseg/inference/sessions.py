@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -68,8 +69,16 @@ def _onnxruntime(graph: bytes) -> Callable[[np.ndarray], np.ndarray]:
     return lambda x: session.run(None, {name: x})[0]
 
 
+@cache
+def _core() -> Any:
+    """One for the process. Each swaps the signal stack, and when several are freed out of order
+    they leave a freed one in place, so that Ctrl-C becomes a segmentation fault.
+    """
+    return import_runtime("openvino").Core()
+
+
 def _openvino(graph: bytes, precision: str) -> Callable[[np.ndarray], np.ndarray]:
-    core = import_runtime("openvino").Core()
+    core = _core()
     options = {
         "INFERENCE_PRECISION_HINT": precision.replace("fp", "f"),
         "INFERENCE_NUM_THREADS": torch.get_num_threads(),

@@ -139,3 +139,15 @@ def test_foreign_and_damaged_files_are_neither_read_nor_replaced(fixed):
     with pytest.raises(WeightsError, match="Cannot open"):
         Predictor(save("cut.onnx", fixed.read_bytes()[:99999]))
     assert sorted(p.name for p in Path().iterdir()) == ["cut.onnx", "foreign.onnx"]
+
+
+def test_signals_still_arrive_after_openvino_sessions_are_freed(fixed):
+    code = f"""
+import signal
+from leafseg import Predictor
+first, second = (Predictor({str(fixed)!r}, runtime="openvino") for _ in range(2))
+del first, second
+signal.signal(signal.SIGINT, lambda *_: print("handled"))
+signal.raise_signal(signal.SIGINT)
+"""
+    assert python("-c", code) == "handled\n"
