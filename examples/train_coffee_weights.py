@@ -1,4 +1,4 @@
-"""Train the packaged weights from nothing.
+"""Train a model on coffee from nothing. The packaged weights start from these.
 
     python examples/train_coffee_weights.py COFFEE WORK [--model mixseg_n]
 

@@ -31,7 +31,7 @@ def test_demo(run):
 
 def test_models(run):
     listing = run("models")
-    assert "mixseg_t.coffee (apache-2.0)" in listing and "non-commercial" in listing
+    assert "mixseg_t.field (apache-2.0)" in listing and "non-commercial" in listing
     assert "mixseg" not in run("models", "manet_mit*")
 
 

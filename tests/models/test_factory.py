@@ -29,7 +29,7 @@ def test_list_models():
         "manet_mitb0_eca",
         "mixseg_t",
     ]
-    assert list_models("mixseg_t", pretrained=True) == ["mixseg_t.coffee"]
+    assert list_models("mixseg_t", pretrained=True) == ["mixseg_t.field"]
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_list_models():
         (
             "mixseg_l",
             {"pretrained": True},
-            r"mixseg_t\.coffee.*pretrained_encoder=True.*leafseg train",
+            r"mixseg_t\.field.*pretrained_encoder=True.*leafseg train",
         ),
         ("mixseg_t.tea", {}, "no pretrained weights"),
         ("mixseg_t", {"n_classes": 2}, "Did you mean num_classes"),
