@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from leafseg.errors import DataError
+from leafseg.errors import DataError, missing_extra
 from leafseg.files import StrPath
 
 PhotoLike = StrPath | bytes | Image.Image | np.ndarray
@@ -56,10 +56,7 @@ def open_picture(source: StrPath | bytes) -> Iterator[Image.Image]:
     """Open a file. Any failure to decode it, inside the block too, becomes a `DataError`."""
     label = "the embedded picture" if isinstance(source, bytes) else os.fspath(source)
     if not _heic_is_supported() and Path(label).suffix.lower() in HEIC:
-        raise DataError(
-            f"{label} is a HEIC photo, which needs the 'heic' extra. In leafseg's folder, run: "
-            'pip install ".[heic]"'
-        )
+        raise DataError(str(missing_extra(f"{label} is a HEIC photo, which", "heic")))
     try:
         with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
             yield image

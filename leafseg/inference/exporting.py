@@ -10,12 +10,13 @@ from typing import Any
 import torch
 from torch import nn
 
-from leafseg.classes import Classes, ClassesLike
+from leafseg.classes import ClassesLike
 from leafseg.data.photos import Shape
 from leafseg.errors import UsageError
 from leafseg.files import StrPath, replacing
 from leafseg.inference.checking import MismatchError, as_shape, probe, reference, require_same
 from leafseg.inference.folder import find_photos
+from leafseg.inference.folding.convs import ONNX_FORMS
 from leafseg.inference.loading import ModelLike, inference_copy, plain_config
 from leafseg.inference.onnx_file import CONFIG_KEY, INT8_KEY
 from leafseg.inference.optimizing import Optimized, checked_fold
@@ -60,7 +61,7 @@ def export(
         raise UsageError(f"{path} must end in .onnx, or in .pt2 for torch.export.")
     if int8 is not None and (not onnx or isinstance(int8, bool)):
         raise UsageError("int8 takes photos to calibrate on, and is for .onnx files.")
-    if runtime not in ("onnxruntime", "openvino"):
+    if runtime not in ONNX_FORMS:
         raise UsageError(f"An ONNX file is worded for onnxruntime or openvino, not {runtime!r}.")
     if isinstance(model, Optimized):
         raise UsageError("Export the original model: export applies the folds itself.")
@@ -102,8 +103,7 @@ def export(
 
 
 def _config(model: nn.Module, channels: int, given: ClassesLike | None) -> Config:
-    own = getattr(model, "classes", None)
-    classes = merge_classes(*(Classes.of(c) if c else None for c in (own, given)))
+    classes = merge_classes(getattr(model, "classes", None), given)
     try:
         if "args" in getattr(model, "pretrained_cfg", {}):
             return current_config(model, classes)

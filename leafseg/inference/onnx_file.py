@@ -49,10 +49,11 @@ def as_model(graph: Any, label: str, runtime: str, precision: str) -> Optimized:
     height, width = (axis.dim_value for axis in graph.graph.input[0].type.tensor_type.shape.dim[2:])
     if precision == "auto":
         precision = precisions(runtime, torch.device("cpu"))[0]
-    session = open_session(graph.SerializeToString(), runtime, precision)
+    data = graph.SerializeToString()
+    session = open_session(data, runtime, precision)
     stated = "int8" if INT8_KEY in stored else precision
     if runtime != "onnxruntime":
-        reference = open_session(graph.SerializeToString(), "onnxruntime")
+        reference = open_session(data, "onnxruntime")
         session = _checked(session, reference, stated, f"{label} fails in {runtime}")
 
     def padded(x: Tensor) -> Tensor:

@@ -82,8 +82,8 @@ class Predictor:
         classes: Names and roles for a model that lacks them. Those that it has match by name.
         size: Photos are resized to about ``size`` x ``size`` pixels; by default the model's own.
         device: By default a module's own device, or else the best one present.
-        runtime, precision: As for `optimize`. The defaults start at once, and give the same
-            severities on any machine. An ``.onnx`` file runs in ONNX Runtime by default.
+        runtime, precision: As for `optimize`. The defaults start at once, and compute in fp32.
+            An ``.onnx`` file runs in ONNX Runtime by default.
     """
 
     def __init__(
@@ -104,9 +104,7 @@ class Predictor:
             side = round(math.sqrt(math.prod(as_shape(size))))
             self.preprocessing = replace(self.preprocessing, size=side)
         #: None for a model whose outputs have no names.
-        self.classes = merge_classes(
-            *(Classes.of(c) if c else None for c in (self.model.classes, classes))
-        )
+        self.classes = merge_classes(self.model.classes, classes)
 
     def __call__(self, photo: PhotoLike) -> Result:
         """Segment a photo: a path, a PIL image, or an RGB array."""
@@ -150,8 +148,9 @@ def _runnable(
     return optimize(model, size, "torch", precision, device=device, kernels=False)
 
 
-def merge_classes(own: Classes | None, given: Classes | None) -> Classes | None:
+def merge_classes(stored: ClassesLike | None, stated: ClassesLike | None) -> Classes | None:
     """The model's classes with the roles that the user gives, in the model's order."""
+    own, given = (Classes.of(source) if source else None for source in (stored, stated))
     if not own or not given:
         return own or given or None
     if set(own.counterparts(given)) != set(given):
