@@ -29,7 +29,7 @@ def place(rng, cutout, shape, centre, length):
 
 def lay(rng, picture, top, cover, shadow):
     """Put something on a picture, with its shadow."""
-    lift = max(cover.shape) * rng.uniform(0.002, 0.03)
+    lift = max(cover.shape) * rng.uniform(0.002, 0.03 if rng.random() < 0.75 else 0.07)
     small = cv2.resize(cover, None, fx=0.25, fy=0.25)
     small = np.roll(
         blur(small, lift * rng.uniform(0.05, 0.25)),
@@ -42,7 +42,7 @@ def lay(rng, picture, top, cover, shadow):
 
 def plain(rng):
     """A bench, sheet, cloth or the ground, perhaps with a label, a coin or a ruler on it."""
-    kind = pick(rng, ["paper"] * 3 + ["grey"] * 3 + ["black", "cloth", "wood", "soil"])
+    kind = pick(rng, ["paper"] * 3 + ["grey"] * 3 + ["black", "cloth", "wood", "soil"] * 2)
     picture = np.float32(BACKGROUNDS[kind](rng, SHAPE))
     for _ in range(rng.integers(1, 4) * (rng.random() < 0.35)):
         paint = colour(rng, (170, 420), (0, 0.9), (0.1, 1)).tolist()
@@ -56,6 +56,19 @@ def plain(rng):
         for tick in range(x, x + 4 * size, 7):
             cv2.line(picture, (tick, y), (tick, y + size // 3), (0.1, 0.1, 0.1))
     return blur(picture, 0.7)
+
+
+def lamp(rng, picture):
+    """A backdrop under a lamp: a soft, tinted patch of light, with darker corners and mottling."""
+    small = (64, 64)
+    y, x = (np.indices(small, np.float32) / 64 - np.float32(rng.uniform(0.1, 0.9, (2, 1, 1)))) ** 2
+    spot = np.exp(-y / rng.uniform(0.02, 0.4) - x / rng.uniform(0.02, 0.4))
+    spot *= 1 + 0.2 * rng.random() * noise(rng, small, 16, 3)
+    tint = colour(rng, (0, 360), (0, 0.22), (0.05, 0.6))
+    mottle = np.dstack([noise(rng, small, rng.uniform(3, 30)) for _ in range(3)])
+    gain = (1 - rng.uniform(0.1, 0.7) * (1 - spot))[..., None] * (1 + 0.025 * rng.random() * mottle)
+    gain, glow = (cv2.resize(a, picture.shape[1::-1]) for a in (gain, spot[..., None] * tint))
+    return picture * gain + glow * (1 - picture.mean())
 
 
 def clutter(rng, shape):

@@ -38,7 +38,7 @@ def main():
     def new_stock():
         leaves = cached(args.work / "coffee.pkl", lambda: coffee(args.data))
         labelled, outlined = (beans(args.data, args.work / name) for name in ("labels", "outlines"))
-        return make_stock(leaves, labelled, outlined, 2400, seed=1)
+        return make_stock(leaves, labelled, outlined, 2400, 1, coffee(args.data, size=1100))
 
     stock = cached(args.work / "stock.pkl", new_stock)
     torch.manual_seed(0)

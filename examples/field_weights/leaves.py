@@ -9,7 +9,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from leafseg.data.render.blade import Blade
+from leafseg.data.render.blade import Blade, draw_blade
 from leafseg.data.render.lesions import LOOKS, Look, draw_lesions
 from leafseg.data.render.paint import blend, blur, noise
 
@@ -143,6 +143,10 @@ def cut_out(rng, leaf):
         bite += length * rng.uniform(0.005, 0.022) * (abs(turn) * rng.uniform(5, 16) % 1)
     if rng.random() < 0.2:
         bite += length * 0.05 * noise(rng, mask.shape, length / 6).clip(0, None)
+    if rng.random() < 0.25:  # a rendered outline, often lobed, cut from real tissue
+        outline = draw_blade(rng, (256, 256), (128, 128), 250, rng.uniform(0, 7), palmate=0.7)
+        inside = cv2.resize(outline.depth, mask.shape[::-1]) > 0
+        mask = mask * inside if inside.mean() > 0.2 else mask
     return photo, mask * (depth_of(mask) > bite)
 
 

@@ -6,7 +6,7 @@ front, near the middle.
 
 import cv2
 import numpy as np
-from backdrops import canopy, clutter, field, lay, place, plain
+from backdrops import canopy, clutter, field, lamp, lay, place, plain
 from leaves import UNSURE, cut_out, depth_of, is_whole, lesions_of, pick, tissue, vary
 
 from leafseg.classes import IGNORE
@@ -21,12 +21,15 @@ def to_bytes(picture):
     return cv2.convertScaleAbs(picture.clip(0, None), alpha=255)
 
 
-def make_stock(coffee, beans, outlined, count, seed=0):
-    """The slow parts of scenes. ``beans`` have lesion labels, and ``outlined`` need not."""
+def make_stock(coffee, beans, outlined, count, seed=0, close=None):
+    """The slow parts of scenes. ``beans`` have lesion labels, and ``outlined`` need not.
+
+    ``close`` holds the coffee photos at a higher resolution, as tiles of a scan show them.
+    """
     rng = np.random.default_rng(seed)
     lesions = lesions_of(coffee + beans)
     healthy = [leaf for leaf in beans if not (leaf[1] == 2).any()]
-    rendered = [render_leaf(FIRST_SEED + i, (448, 576)) for i in range(count // 10)]
+    rendered = [render_leaf(FIRST_SEED + i, (448, 576)) for i in range(count // 7)]
     rendered = [(scene.photo, scene.mask) for scene in rendered]
     varied_beans = [vary(rng, pick(rng, healthy), lesions) for _ in range(count // 2)]
     varied_coffee = [vary(rng, pick(rng, coffee), lesions) for _ in range(count // 3)]
@@ -36,10 +39,11 @@ def make_stock(coffee, beans, outlined, count, seed=0):
     canopies = [to_bytes(canopy(rng, pick(rng, fields), cutouts)) for _ in range(count // 5)]
     return {
         "coffee": coffee,
+        "close": close or coffee,
         "beans": beans,
         "varied": varied_beans + rendered,
         "cutouts": cutouts,
-        "plain": [to_bytes(plain(rng)) for _ in range(count // 8)],
+        "plain": [to_bytes(plain(rng)) for _ in range(count // 6)],
         "crowded": [to_bytes(picture) for picture in fields] * 2 + canopies,
     }
 
@@ -47,12 +51,13 @@ def make_stock(coffee, beans, outlined, count, seed=0):
 def scene(rng, stock, shape, kind=None):
     """A uint8 photo of a shape, and its mask."""
     kind = kind or rng.choice(
-        ["coffee", "beans", "varied", "plain", "crowded", "empty", "macro"],
-        p=[0.22, 0.2, 0.11, 0.13, 0.25, 0.05, 0.04],
+        ["coffee", "close", "beans", "varied", "plain", "crowded", "empty", "macro"],
+        p=[0.2, 0.05, 0.16, 0.09, 0.18, 0.24, 0.04, 0.04],
     )
-    if kind in ("coffee", "beans", "varied"):
-        photo, mask = view(rng, *pick(rng, stock[kind]), shape, plain=kind == "coffee")
-        if kind == "coffee" and rng.random() < 0.6:
+    if kind in ("coffee", "close", "beans", "varied"):
+        on_white = kind in ("coffee", "close")
+        photo, mask = view(rng, *pick(rng, stock[kind]), shape, plain=on_white)
+        if on_white and rng.random() < 0.6:
             return AUGMENTATIONS["brightness"](rng, photo, mask)
         picture = photo / np.float32(255)
     elif kind == "macro":
@@ -105,13 +110,16 @@ def compose(rng, stock, shape, kind):
     )
     if kind != "crowded" and rng.random() < (0.55 if kind == "empty" else 0.12):
         picture = clutter(rng, shape)
+    if kind != "crowded" and rng.random() < 0.45:
+        picture = lamp(rng, picture)
     mask = np.zeros(shape, np.uint8)
     if kind == "empty":
         return picture, mask
     spots = [(np.array(shape) * rng.normal(0.5, 0.06, 2), side * rng.uniform(0.58, 1.1))]
     if kind == "plain" and rng.random() < 0.3:
-        size = side * rng.uniform(0.18, 0.5)
-        spots = [(shape * rng.uniform(0.1, 0.9, 2), size) for _ in range(rng.integers(1, 6))]
+        size = rng.uniform(0.12, 0.55)
+        count = rng.integers(1, 2 + int(1.3 / size))
+        spots = [(shape * rng.uniform(0.1, 0.9, 2), side * size) for _ in range(count)]
     elif rng.random() < 0.15:
         spots = [(spots[0][0], side * rng.uniform(1.1, 2.2))]
     if kind == "crowded":  # neighbours, nearly as sharp as the target

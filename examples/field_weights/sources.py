@@ -32,13 +32,13 @@ def bean_photos(data, held_out=False):
     return photos
 
 
-def coffee(data, held_out=False):
-    """Photos and masks at 832 x 416. Every tenth training photo is held out; val is never read."""
+def coffee(data, held_out=False, size=588):
+    """Photos and masks. Every tenth training photo is held out, and val is never read."""
     photos = open_dataset(
         images=data / "coffee/images/train",
         masks=data / "coffee/annotations/train",
         classes=data / "coffee/classes.yaml",
-        size=588,
+        size=size,
     )
     return [photos.resized(i) for i in range(len(photos)) if (i % 10 == 0) == held_out]
 

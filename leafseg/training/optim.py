@@ -8,6 +8,7 @@ from timm.optim.muon import zeropower_via_newtonschulz
 from torch import nn
 from torch.optim import Optimizer
 
+from leafseg.inference.loading import fastest_dtype
 from leafseg.layers.mix import AxisMix
 from leafseg.training.recipes import Recipe
 
@@ -19,7 +20,7 @@ _MAX_CPU_RANK = 320
 class Muon(Optimizer):
     """Momentum, orthogonalised, and scaled to take AdamW's learning rates.
 
-    timm's and torch's iterate in bf16, which most CPUs only emulate, many times slower.
+    timm's and torch's always iterate in bf16, which most CPUs only emulate, many times slower.
     """
 
     def __init__(self, groups: Iterable[dict[str, Any]], lr: float, momentum: float = 0.9) -> None:
@@ -32,7 +33,9 @@ class Muon(Optimizer):
                 average = self.state[p].setdefault("momentum", torch.zeros_like(p))
                 average.lerp_(p.grad, 1 - group["momentum"])
                 ahead = p.grad.lerp(average, group["momentum"]).reshape(len(p), -1)
-                update = zeropower_via_newtonschulz(ahead, 5, _QUINTIC, dtype=torch.float32)
+                native = fastest_dtype(p.device) == torch.bfloat16
+                dtype = torch.bfloat16 if native else torch.float32
+                update = zeropower_via_newtonschulz(ahead, 5, _QUINTIC, dtype=dtype)
                 p.mul_(1 - group["lr"] * group["weight_decay"])
                 p.sub_(update.reshape(p.shape), alpha=group["lr"] * 0.2 * max(ahead.shape) ** 0.5)
 

@@ -20,15 +20,21 @@ class Blade:
 
 
 def draw_blade(
-    rng: Generator, shape: Shape, centre: tuple[float, float], length: float, angle: float
+    rng: Generator,
+    shape: Shape,
+    centre: tuple[float, float],
+    length: float,
+    angle: float,
+    palmate: float = 0.2,
 ) -> Blade:
+    """``palmate`` is the chance of a leaf shaped like a hand."""
     y, x = np.indices(shape, np.float32)
     y, x = (y - centre[0]) / length, (x - centre[1]) / length
     # u runs from the base (0) to the tip (1), and v across, both in leaf lengths.
     u = x * math.cos(angle) + y * math.sin(angle) + 0.45
     v = y * math.cos(angle) - x * math.sin(angle)
     v += rng.normal(0, 0.2) * (u - 0.5) ** 2 + 0.006 * noise(rng, shape, length / 4)
-    depth, veins = (_palmate if rng.random() < 0.2 else _pinnate)(rng, u, v)
+    depth, veins = (_palmate if rng.random() < palmate else _pinnate)(rng, u, v)
     depth += rng.uniform(0.001, 0.006) * noise(rng, shape, length / 14)
 
     stalk = np.minimum(
