@@ -13,7 +13,10 @@ if TYPE_CHECKING:
     from leafseg.data.dataset import open_dataset as open_dataset
     from leafseg.errors import LeafsegError as LeafsegError
     from leafseg.inference.evaluation import evaluate as evaluate
+    from leafseg.inference.explaining import explain as explain
     from leafseg.inference.exporting import export as export
+    from leafseg.inference.folder import measure_labels as measure_labels
+    from leafseg.inference.folder import predict as predict
     from leafseg.inference.optimizing import optimize as optimize
     from leafseg.inference.predictor import Predictor as Predictor
     from leafseg.models import create_model as create_model
@@ -32,11 +35,14 @@ else:
         "compare": "training.comparison",
         "create_model": "models",
         "evaluate": "inference.evaluation",
+        "explain": "inference.explaining",
         "export": "inference.exporting",
         "from_smp": "models",
         "list_models": "models",
+        "measure_labels": "inference.folder",
         "open_dataset": "data.dataset",
         "optimize": "inference.optimizing",
+        "predict": "inference.folder",
         "push_to_hub": "models",
         "register_model": "models",
         "save_model": "models",

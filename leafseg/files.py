@@ -1,6 +1,8 @@
 """Writes that a crash or a full disk cannot leave half done."""
 
+import hashlib
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -28,6 +30,23 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def is_temporary(path: Path) -> bool:
+    """Whether `replacing` made it. A process that is killed leaves such files behind."""
+    return bool(re.fullmatch(r"\.[0-9a-f]{32}(\.\w+)?", path.name))
+
+
+def digest_of(path: Path) -> str | None:
+    """A hash of a file's content. None if it cannot be read."""
+    digest = hashlib.sha256()
+    try:
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+    except OSError:
+        return None
+    return digest.hexdigest()
 
 
 def write_text(path: Path, text: str) -> None:

@@ -9,12 +9,12 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-def _is_first_process() -> bool:
+def is_first_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
 def say(message: str) -> None:
-    if _is_first_process():
+    if is_first_process():
         console.print(message)
 
 
@@ -28,5 +28,5 @@ def progress_bar() -> Progress:
         TextColumn("left"),
         console=console,
         transient=True,
-        disable=not (_is_first_process() and (console.is_terminal or console.is_jupyter)),
+        disable=not (is_first_process() and (console.is_terminal or console.is_jupyter)),
     )

@@ -10,11 +10,14 @@ import numpy as np
 import torch
 from PIL import Image
 
+from leafseg import Classes
+from leafseg.data.preprocessing import Preprocessing
 from leafseg.data.survey import survey
 
 ROOT = Path(__file__).parent.parent
 #: A MixSeg that builds and trains in a moment.
 TINY = {"widths": [8, 8, 16, 16], "decoder_width": 8}
+PAINTS = np.array([(255, 255, 255), (40, 150, 40), (170, 40, 40)], np.uint8)
 
 
 def randomised(module):
@@ -80,3 +83,27 @@ def python(*args, **options):
 def problems(folder, kind):
     """The messages of one kind that `leafseg check` gives."""
     return [problem.message for problem in survey(folder).problems if problem.kind == kind]
+
+
+class ByColour(torch.nn.Module):
+    """A model with known answers: white is background, green is leaf and red is lesion."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv = torch.nn.Conv2d(3, 3, 1)
+        centres = Preprocessing().normalise(PAINTS[None])[:, 0].T
+        self.conv.weight.data = 2 * centres[..., None, None].clone()
+        self.conv.bias.data = -centres.square().sum(1)
+        self.classes = Classes.of(["background", "leaf", "lesion"])
+
+    def forward(self, x):
+        return self.conv(x)
+
+
+def painted(mask):
+    """The photo in which `ByColour` finds a mask."""
+    return PAINTS[mask]
+
+
+def iou(a, b):
+    return (a & b).sum() / (a | b).sum()

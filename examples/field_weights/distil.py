@@ -10,16 +10,18 @@ import time
 
 import numpy as np
 import torch
+from leaves import UNSURE
 from scenes import make_stock, scene
 from sources import arguments, beans, cached, coffee
 from timm.utils import ModelEmaV3
 
 from leafseg import create_model, save_model
+from leafseg.classes import IGNORE
 from leafseg.data.parallel import prefetch
 from leafseg.data.preprocessing import Preprocessing
 from leafseg.files import replacing
+from leafseg.inference.hardware import Hardware
 from leafseg.training import Recipe
-from leafseg.training.hardware import Hardware
 from leafseg.training.losses import SumOfLosses
 from leafseg.training.optim import make_optimizers
 
@@ -29,6 +31,14 @@ RECIPE = Recipe(lr=2.5e-3, encoder_lr_scale=1.0, weight_decay=0.02, warmup=0.01,
 SMALL = [(6, 256, 256), (4, 320, 320), (4, 256, 384), (3, 384, 384), (4, 384, 256)]
 LARGE = [(2, 512, 512), (2, 448, 576), (4, 320, 320), (2, 352, 704), (3, 448, 384)]
 LARGE_FROM = 0.8
+
+
+def loss(logits, masks):
+    """An unsure pixel may be leaf or lesion, but not background."""
+    unsure = masks == UNSURE
+    chances = logits.movedim(1, -1)[unsure].float().log_softmax(1)
+    of_unsure = -chances[:, 1:].logsumexp(1).sum() / masks.numel()
+    return SumOfLosses("ce+dice")(logits, masks.masked_fill(unsure, IGNORE)) + 1.5 * of_unsure
 
 
 def main():
@@ -59,7 +69,7 @@ def main():
         pairs = [scene(rng, stock, tuple(shape), kind) for kind in kinds]
         return [torch.from_numpy(np.stack(arrays)) for arrays in zip(*pairs, strict=True)]
 
-    steps, loss, losses, began = range(first, args.steps), SumOfLosses("ce+dice"), [], time.time()
+    steps, losses, began = range(first, args.steps), [], time.time()
     batches = map(batch, steps) if hardware.device.type == "cpu" else prefetch(batch, steps)
     for step, (photos, masks) in zip(steps, batches, strict=True):
         model.train(step < LARGE_FROM * args.steps)

@@ -11,7 +11,7 @@ import numpy as np
 
 from leafseg.data.render.blade import Blade, draw_blade
 from leafseg.data.render.lesions import LOOKS, Look, draw_lesions
-from leafseg.data.render.paint import blend, blur, noise
+from leafseg.data.render.paint import blend, blur, colour, noise
 
 UNSURE = 3
 BROWN, RUSTY = ((8, 35), (0.35, 0.8), (0.2, 0.6)), ((10, 34), (0.65, 1), (0.45, 0.95))
@@ -112,6 +112,17 @@ def recolour(rng, picture, mask):
     healthy = blur(np.float32(mask != 2), 2) * blur(np.float32(tissue(mask)), 0.7)
     blend(picture, shift_colour(picture, np.clip(hue - mean[0], -35, 35), *gains), healthy)
     picture[mask == 2] *= gains[1] ** 0.5
+
+
+def yellow(rng, picture, mask):
+    """Wide chlorosis, in place. People disagree on whether it is lesion, but it is on the leaf."""
+    side = 1.4 * np.sqrt(tissue(mask).sum() + 1)
+    spread = noise(rng, mask.shape, side / rng.uniform(1.5, 6), 3) + rng.uniform(-0.6, 1.5)
+    cover = (spread * rng.uniform(0.7, 4)).clip(0, 1) * blur(np.float32(mask == 1), 1)
+    grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) + 0.03
+    relief = (grey / max(cv2.mean(grey, tissue(mask))[0], 0.03)) ** 0.5
+    blend(picture, relief[..., None] * colour(rng, (42, 64), (0.5, 0.95), (0.55, 0.9)), cover)
+    mask[(cover > 0.5) & (mask == 1)] = UNSURE
 
 
 def vary(rng, leaf, lesions):

@@ -7,9 +7,8 @@ front, near the middle.
 import cv2
 import numpy as np
 from backdrops import canopy, clutter, field, lamp, lay, place, plain
-from leaves import UNSURE, cut_out, depth_of, is_whole, lesions_of, pick, tissue, vary
+from leaves import cut_out, depth_of, is_whole, lesions_of, pick, tissue, vary, yellow
 
-from leafseg.classes import IGNORE
 from leafseg.data.augment import AUGMENTATIONS, warp
 from leafseg.data.render import render_leaf
 from leafseg.data.render.paint import blend, blur, colour, noise
@@ -66,8 +65,9 @@ def scene(rng, stock, shape, kind=None):
         )
     else:
         picture, mask = compose(rng, stock, shape, kind)
-    photo, mask = photograph(rng, picture, mask)
-    return photo, np.where(mask == UNSURE, IGNORE, mask)
+    if kind not in ("coffee", "close") and rng.random() < 0.08:
+        yellow(rng, picture, mask)
+    return photograph(rng, picture, mask)
 
 
 def view(rng, photo, mask, shape, plain):

@@ -53,6 +53,7 @@ def beans(data, folder, diagnoses=DIAGNOSES):
 def cached(path, make):
     """What ``make`` returns, kept in the work folder so that a step can run again at once."""
     if not path.exists():
-        with replacing(path) as temporary:
-            temporary.write_bytes(pickle.dumps(make()))
-    return pickle.loads(path.read_bytes())
+        with replacing(path) as temporary, temporary.open("wb") as file:
+            pickle.dump(make(), file)
+    with path.open("rb") as file:
+        return pickle.load(file)

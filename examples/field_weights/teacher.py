@@ -3,7 +3,7 @@
     python examples/field_weights/teacher.py DATA WORK
 
 It learns from coffee lesions, rendered ones and healthy bean leaves. The masks that it writes
-are model-labelled, and training ignores their unsure pixels.
+are model-labelled, and of their unsure pixels training learns only that they are on the leaf.
 """
 
 import cv2
@@ -19,9 +19,9 @@ from transformers import AutoModel
 
 from leafseg.classes import IGNORE
 from leafseg.data.preprocessing import Preprocessing
+from leafseg.inference.hardware import Hardware
 from leafseg.inference.loading import warm_allocator
 from leafseg.layers import ConvBN
-from leafseg.training.hardware import Hardware
 from leafseg.training.losses import SumOfLosses
 
 DINO, LAYERS, PATCH = "facebook/dinov2-small", (3, 6, 9), 14
@@ -58,7 +58,7 @@ def teach(dino, stock, hardware, scenes, steps):
         photo, mask = scene(rng, stock, (SIDE, SIDE))
         if tissue(mask).mean() > 0.25 and ((mask == 2).any() or rng.random() < 0.5):
             x = normalise(photo.copy())[None].to(hardware.device)
-            target = torch.from_numpy(np.where(tissue(mask), mask - 1, IGNORE))[None]
+            target = torch.from_numpy(np.where((mask == 1) | (mask == 2), mask - 1, IGNORE))[None]
             with hardware.autocast():
                 examples.append((x, tokens_of(dino, x), target.to(hardware.device)))
     head, loss = (

@@ -36,11 +36,12 @@ def _leafseg(
     """Find leaves and disease lesions in photos, and measure severity."""
 
 
-for _command in (measuring.demo, measuring.predict, training.check, training.train):
-    app.command()(_command)
-app.command("eval")(training.evaluate)
-for _other in (training.compare, zoo.models, zoo.export, zoo.push):
-    app.command()(_other)
+for _command in (
+    *(measuring.demo, measuring.predict, measuring.measure, measuring.explain),
+    *(training.check, training.train, training.evaluate, training.compare),
+    *(zoo.models, zoo.export, zoo.push),
+):
+    app.command("eval" if _command is training.evaluate else None)(_command)
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:

@@ -2,17 +2,33 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from leafseg.cli.options import ClassesFile, Device, Model, Overwrite, Precision, Runtime, Size
+from leafseg.cli import options as o
+from leafseg.errors import UsageError
+
+if TYPE_CHECKING:
+    from leafseg.inference.folder import Summary
 
 _LISTED = 20
+_MM_PER_INCH = 25.4
+
+Out = Annotated[Path, Option(help="The folder for the tables, masks, overlays and report.html.")]
+Scale = Annotated[float | None, Option(help="The photos' scale. Adds columns in millimetres.")]
+Dpi = Annotated[float | None, Option(help="The scale, as the resolution set on a scanner.")]
+OverlaySize = Annotated[int, Option(help="The overlays' longer side. 0 keeps the photo's size.")]
 
 
 def _number(value: float | None) -> str:
-    return "" if value is None else f"{value:.2f}"
+    return "none" if value is None else f"{value:.2f}"
+
+
+def _scale(pixels_per_mm: float | None, dpi: float | None) -> float | None:
+    if dpi is not None and pixels_per_mm is not None:
+        raise UsageError("Give --pixels-per-mm or --dpi, not both.")
+    return pixels_per_mm if dpi is None else dpi / _MM_PER_INCH
 
 
 def demo(out: Annotated[Path, Option(help="Where to write.")] = Path("leafseg-demo")) -> None:
@@ -20,45 +36,124 @@ def demo(out: Annotated[Path, Option(help="Where to write.")] = Path("leafseg-de
     from leafseg.inference.demo import run_demo
     from leafseg.report.tables import text_table
 
-    rows = [
-        (row["image"], _number(row["severity_percent"]), _number(row["true_severity_percent"]))
-        for row in run_demo(out)
-    ]
+    rows = [(name, *map(_number, pair)) for name, pair in run_demo(out).items()]
     print(text_table(("Rendered photo", "Severity (%)", "True (%)"), rows))
-    print(f"\nThe photos, masks, overlays and results.csv are in {out}.")
+    print(f"\nOpen {out / 'report.html'}. The tables, masks and overlays are beside it.")
     print("For your own photos: leafseg predict FOLDER --out results")
 
 
 def predict(
     photos: Annotated[list[Path], Argument(help="Photos, or folders of them.")],
-    out: Annotated[Path, Option(help="The folder for results.csv, masks/ and overlays/.")],
-    model: Model = "mixseg_t",
-    classes: ClassesFile = None,
-    size: Size = None,
-    device: Device = None,
-    runtime: Runtime = None,
-    precision: Precision = "fp32",
-    overwrite: Overwrite = False,
+    out: Out,
+    model: o.Model = "mixseg_t",
+    pixels_per_mm: Scale = None,
+    dpi: Dpi = None,
+    labelme: Annotated[bool, Option("--labelme", help="Write Labelme files to correct.")] = False,
+    tile: Annotated[
+        int | None, Option(help="For large scans: use tiles of this many pixels, such as 1024.")
+    ] = None,
+    flips: Annotated[bool, Option("--flips", help="Average over four flips. Slower.")] = False,
+    keep_specks: Annotated[
+        bool, Option("--keep-specks", help="Count tiny pieces of tissue as leaves.")
+    ] = False,
+    overlay_size: OverlaySize = 1024,
+    classes: o.ClassesFile = None,
+    size: o.Size = None,
+    device: o.Device = None,
+    runtime: o.Runtime = None,
+    precision: o.Precision = "fp32",
+    overwrite: o.Overwrite = False,
 ) -> None:
-    """Write a mask, an overlay and a severity for each photo."""
-    from leafseg.inference.folder import TABLE, find_photos, predict_photos
+    """Measure photos: tables, masks, overlays and a report. Run it again to continue."""
+    from leafseg.inference import folder
     from leafseg.inference.predictor import Predictor
+
+    predictor = Predictor(
+        model,
+        classes=classes,
+        size=size,
+        tile=tile,
+        flips=flips,
+        keep_specks=keep_specks,
+        device=device,
+        runtime=runtime,
+        precision=precision,
+    )
+    summary = folder.predict(
+        photos,
+        out,
+        predictor,
+        pixels_per_mm=_scale(pixels_per_mm, dpi),
+        overlay_size=overlay_size or None,
+        labelme=labelme,
+        overwrite=overwrite,
+    )
+    _conclude(summary)
+
+
+def measure(
+    out: Out,
+    data: o.Data = None,
+    pixels_per_mm: Scale = None,
+    dpi: Dpi = None,
+    overlay_size: OverlaySize = 1024,
+    images: o.Images = None,
+    masks: o.Masks = None,
+    classes: o.ClassesFile = None,
+    format: o.Format = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """The same tables and report as predict, from your own labels."""
+    arguments = dict(locals())
+    from leafseg.inference.folder import measure_labels
+
+    arguments["pixels_per_mm"] = _scale(pixels_per_mm, arguments.pop("dpi"))
+    arguments["overlay_size"] = overlay_size or None
+    _conclude(measure_labels(**arguments))
+
+
+def _conclude(summary: "Summary") -> None:
     from leafseg.measure import why_no_severity
+    from leafseg.progress import is_first_process
     from leafseg.report.tables import text_table
 
-    found = find_photos(photos)
-    predictor = Predictor(
-        model, classes=classes, size=size, device=device, runtime=runtime, precision=precision
-    )
-    rows = predict_photos(predictor, found, out.expanduser(), overwrite=overwrite)
-    measured = [row for row in rows if not row["error"]]
-    if reason := why_no_severity(predictor.classes):
+    if not is_first_process():
+        return
+    measured, errors = summary.severities, list(summary.errors.values())
+    if reason := why_no_severity(summary.classes):
         print(reason, file=sys.stderr)
     elif 0 < len(measured) <= _LISTED:
-        cells = [(r["image"], _number(r["severity_percent"]) or r["note"]) for r in measured]
-        print(text_table(("Photo", "Severity (%)"), cells))
-    print(f"Measured {len(measured)} of {len(rows)} photos: {out / TABLE}")
-    for row in rows:
-        if row["error"]:
-            print(f"Error: {row['error']}", file=sys.stderr)
-    raise Exit(int(len(measured) < len(rows)))
+        print(text_table(("Photo", "Severity (%)"), [(k, _number(v)) for k, v in measured.items()]))
+    earlier = f", {summary.reused} of them in an earlier run" if summary.reused else ""
+    print(f"Measured {len(measured)} of {len(measured) + len(errors)} photos{earlier}.")
+    if summary.flags:
+        print("Flagged:", ", ".join(f"{count} {flag}" for flag, count in summary.flags.items()))
+    print(f"Open {summary.folder / 'report.html'}. The table is results.csv, beside it.")
+    for error in errors[:_LISTED]:
+        print(f"Error: {error}", file=sys.stderr)
+    if len(errors) > _LISTED:
+        print(f"results.csv has {len(errors) - _LISTED} more errors.", file=sys.stderr)
+    raise Exit(int(bool(errors)))
+
+
+def explain(
+    photo: Annotated[Path, Argument(help="A photo.")],
+    model: o.Model = "mixseg_t",
+    target: Annotated[
+        str | None, Option("--class", help="A class's name or id. By default the lesion.")
+    ] = None,
+    layer: Annotated[
+        str | None, Option(help="Such as encoder. By default the map before the classifier.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(help="A picture, or a folder. By default leafseg-explain.")
+    ] = None,
+    device: o.Device = None,
+) -> None:
+    """Draw Grad-CAM: where the model finds its evidence for a class."""
+    from leafseg.inference import explaining
+
+    found = explaining.explain(photo, model, target, layer=layer, device=device)
+    if not found.present:
+        print(f"The model finds no {found.name} here. The map shows what comes nearest.")
+    print(f"Wrote {explaining.save_explanation(found, photo, out)}.")

@@ -1,7 +1,7 @@
 """Work through many files on threads. Decoders release the interpreter's lock."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -15,9 +15,11 @@ Result = TypeVar("Result")
 MAX_THREADS = 8
 
 
-def prefetch(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def prefetch(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+) -> Generator[Result, None, None]:
     """``map``, in order, running only a few items ahead so that memory stays flat."""
-    threads = min(torch.get_num_threads(), MAX_THREADS)
+    threads = threads or min(torch.get_num_threads(), MAX_THREADS)
     pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for item in items:

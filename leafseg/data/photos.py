@@ -1,9 +1,10 @@
-"""Find photos and decode them as a person would see them."""
+"""Decode photos as a person would see them."""
 
 import io
 import os
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,34 +12,16 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from leafseg.data.walking import HEIC
 from leafseg.errors import DataError, missing_extra
 from leafseg.files import StrPath
 
 PhotoLike = StrPath | bytes | Image.Image | np.ndarray
 Shape = tuple[int, int]  # height, width
 
-HEIC = {".heic", ".heif"}
-SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp"} | HEIC
-#: An empty file that marks a folder as leafseg's output, so that it is never read as input.
-OUTPUT_MARK = ".leafseg-output"
-
-
-def walk(folder: Path) -> list[Path]:
-    """Every file under a folder, sorted, without hidden files and leafseg's own output."""
-    found, seen = [], set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        here = Path(parent)
-        if here.resolve() in seen or (OUTPUT_MARK in names and here != folder):
-            folders.clear()
-            continue
-        seen.add(here.resolve())
-        folders[:] = sorted(f for f in folders if f[0] != "." and f not in ("__MACOSX", "@eaDir"))
-        found += [here / name for name in names if name[0] != "."]
-    return sorted(found)
-
-
-def is_picture(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES
+MAX_PIXELS = 250_000_000
+_STRIP = 1 << 24
+_pillows_limit = threading.RLock()
 
 
 @cache
@@ -52,21 +35,44 @@ def _heic_is_supported() -> bool:
 
 
 @contextmanager
+def _past_pillows_limit() -> Iterator[None]:
+    """Pillow's limit is lower than ours, and global. It is put back for the rest of the program."""
+    with _pillows_limit:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
+
+
+@contextmanager
 def open_picture(source: StrPath | bytes) -> Iterator[Image.Image]:
     """Open a file. Any failure to decode it, inside the block too, becomes a `DataError`."""
     label = "the embedded picture" if isinstance(source, bytes) else os.fspath(source)
     if not _heic_is_supported() and Path(label).suffix.lower() in HEIC:
         raise DataError(str(missing_extra(f"{label} is a HEIC photo, which", "heic")))
     try:
-        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
+        with ExitStack() as stack:
+            with _pillows_limit:
+                limit = Image.MAX_IMAGE_PIXELS
+                with _past_pillows_limit():
+                    file = io.BytesIO(source) if isinstance(source, bytes) else source
+                    image = stack.enter_context(Image.open(file))
+            if (pixels := image.width * image.height) > MAX_PIXELS:
+                raise DataError(
+                    f"{label} is {image.width} x {image.height} pixels, and the limit is "
+                    f"{MAX_PIXELS // 10**6} megapixels. Cut it up, or scale it down."
+                )
+            if limit and pixels > limit:  # a TIFF checks it again when it loads
+                stack.enter_context(_past_pillows_limit())
             yield image
     except DataError:
         raise
     except Image.UnidentifiedImageError as error:
         raise DataError(f"Cannot read {label}: it is not a picture, or it is damaged.") from error
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise DataError(f"Cannot read {label}: {reason}.") from error
+    except Exception as error:  # on a damaged file, the decoders raise almost anything
+        reason = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
+        raise DataError(f"Cannot read {label}: {reason.rstrip('.')}.") from error
 
 
 def read_photo(source: PhotoLike, min_pixels: int | None = None) -> tuple[Image.Image, Shape]:
@@ -83,32 +89,61 @@ def read_photo(source: PhotoLike, min_pixels: int | None = None) -> tuple[Image.
     if not isinstance(source, (str, os.PathLike, bytes)):
         raise DataError(f"A photo is a path, a PIL image or an array, not {type(source).__name__}.")
     with open_picture(source) as image:
-        width, height = image.size
+        _require_one_page(image)
         if min_pixels and image.format in ("JPEG", "MPO"):
-            # Only factors that divide both sides: others leave a part-filled last row or column.
-            factors = [f for f in (2, 4, 8) if width % f == height % f == 0]
-            factor = max((f for f in factors if width * height >= min_pixels * f * f), default=1)
-            image.draft(None, (width // factor, height // factor))
-        else:
-            factor = 1
+            return _read_reduced(image, min_pixels)
         image.load()  # a TIFF turns itself upright here, and drops its orientation tag
-        if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-            ImageOps.exif_transpose(image, in_place=True)
-        upright = _to_rgb(image)
-    return upright, (upright.height * factor, upright.width * factor)
+        upright = _to_rgb(_turn(image))
+    return upright, (upright.height, upright.width)
+
+
+def _require_one_page(image: Image.Image) -> None:
+    """A second page that is much smaller is a thumbnail."""
+    if image.format == "TIFF" and getattr(image, "is_animated", False):
+        first = image.width * image.height
+        image.seek(1)
+        if 2 * image.width * image.height > first:
+            raise ValueError("it has several pages. Save each as a file of its own")
+        image.seek(0)
+
+
+def _read_reduced(image: Image.Image, min_pixels: int) -> tuple[Image.Image, Shape]:
+    width, height = image.size
+    sideways = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    fitting = (f for f in (8, 4, 2) if width * height >= min_pixels * f * f)
+    factor = next((f for f in fitting if min(width, height) >= 32 * f), 1)
+    size = width // factor, height // factor
+    image.draft(None, size)
+    image.load()
+    if image.size != size:  # the last row or column is only part filled
+        image = image.resize(
+            size, Image.Resampling.BICUBIC, (0, 0, width / factor, height / factor)
+        )
+    return _to_rgb(_turn(image)), (width, height) if sideways else (height, width)
+
+
+def _turn(image: Image.Image) -> Image.Image:
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        ImageOps.exif_transpose(image, in_place=True)
+    return image
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):  # Pillow's own conversion clips 16 bits to white
-        values = np.asarray(image)
-        is_8_bit = image.mode == "I" and values.max() <= 255
-        image = _from_array(values.clip(0, 65535).astype(np.uint8 if is_8_bit else np.uint16))
-    elif image.mode == "F":
-        image = _from_array(np.asarray(image))
-    if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
+    """In strips, so that the steps on the way never hold a large scan several times over."""
+    if image.mode == "RGB" and not image.has_transparency_data:
+        return image
+    is_8_bit = image.mode == "I" and np.max(image.getextrema()) <= 255
+    rgb, rows = Image.new("RGB", image.size, "white"), max(1, _STRIP // image.width)
+    for top in range(0, image.height, rows):
+        strip = image.crop((0, top, image.width, min(top + rows, image.height)))
+        if strip.mode.startswith("I"):  # Pillow's own conversion clips 16 bits to white
+            values = np.asarray(strip).clip(0, 65535)
+            strip = _from_array(values.astype(np.uint8 if is_8_bit else np.uint16))
+        elif strip.mode == "F":
+            strip = _from_array(np.asarray(strip))
+        strip = strip.convert("RGBA" if strip.has_transparency_data else "RGB")
+        rgb.paste(strip, (0, top), strip if strip.mode == "RGBA" else None)
+    return rgb
 
 
 def to_uint8(array: np.ndarray) -> np.ndarray:

@@ -1,9 +1,9 @@
 """From a photo to a model's input. Training, scoring and prediction all come through here."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -15,6 +15,20 @@ from leafseg.data.photos import PhotoLike, Shape, read_photo, to_uint8
 from leafseg.errors import DataError
 
 GRID = 32
+
+
+class Decoded(NamedTuple):
+    #: One RGB picture, or one grey picture for each of a model's channels.
+    bands: list[Image.Image]
+    #: Of the upright photo, which may be larger than the pictures.
+    shape: Shape
+
+    @property
+    def picture(self) -> Image.Image:
+        """For the eye: the first three channels in colour, or else the first in grey."""
+        if len(self.bands) > 2:
+            return Image.merge("RGB", self.bands[:3])
+        return self.bands[0] if self.bands[0].mode == "RGB" else self.bands[0].convert("RGB")
 
 
 @dataclass(frozen=True)
@@ -47,23 +61,26 @@ class Preprocessing:
         height, width = (max(1, round(side * scale / GRID)) * GRID for side in photo)
         return height, width
 
-    def resize(self, photo: PhotoLike) -> tuple[np.ndarray, Shape]:
-        """The photo as uint8 HWC at its input shape, and its own upright height and width."""
+    def read(self, photo: PhotoLike, whole: bool = False) -> Decoded:
+        """Unless ``whole``, a JPEG is decoded no larger than the model needs."""
         channels = len(self.mean)
         if channels in (1, 3):
-            image, full = read_photo(photo, math.prod(self.fixed or (self.size,) * 2))
-            bands = [image if channels == 3 else image.convert("L")]
-        elif isinstance(photo, np.ndarray) and photo.shape[2:] == (channels,):
-            full = photo.shape[0], photo.shape[1]
+            needed = None if whole else math.prod(self.fixed or (self.size,) * 2)
+            image, shape = read_photo(photo, needed)
+            return Decoded([image if channels == 3 else image.convert("L")], shape)
+        if isinstance(photo, np.ndarray) and photo.shape[2:] == (channels,):
             bands = [Image.fromarray(band) for band in np.moveaxis(to_uint8(photo), 2, 0)]
-        else:
-            raise DataError(
-                f"This model takes {channels} channels, so give it a height x width x {channels} "
-                "array. Photo files are read as RGB."
-            )
-        size = self.shape(full)[::-1]
-        resized = [np.asarray(band.resize(size, Image.Resampling.BILINEAR)) for band in bands]
-        return np.dstack(resized), full
+            return Decoded(bands, (photo.shape[0], photo.shape[1]))
+        raise DataError(
+            f"This model takes {channels} channels, so give it a height x width x {channels} "
+            "array. Photo files are read as RGB."
+        )
+
+    def resize(self, photo: PhotoLike | Decoded) -> tuple[np.ndarray, Shape]:
+        """The photo as uint8 HWC at its input shape, and its own upright height and width."""
+        bands, shape = photo if isinstance(photo, Decoded) else self.read(photo)
+        size = self.shape(shape)[::-1]
+        return as_array(band.resize(size, Image.Resampling.BILINEAR) for band in bands), shape
 
     def normalise(self, pixels: np.ndarray | Tensor) -> Tensor:
         """uint8 (..., H, W, C) to float (..., C, H, W)."""
@@ -71,10 +88,14 @@ class Preprocessing:
         mean, std = (255 * torch.tensor(v, device=x.device) for v in (self.mean, self.std))
         return x.float().sub_(mean).div_(std).movedim(-1, -3)
 
-    def __call__(self, photo: PhotoLike) -> tuple[Tensor, Shape]:
+    def __call__(self, photo: PhotoLike | Decoded) -> tuple[Tensor, Shape]:
         """The (C, H, W) input for a photo, and the photo's own upright height and width."""
         pixels, full = self.resize(photo)
         return self.normalise(pixels), full
+
+
+def as_array(bands: Iterable[Image.Image]) -> np.ndarray:
+    return np.dstack([np.asarray(band) for band in bands])
 
 
 def resize_mask(mask: np.ndarray, shape: Shape) -> np.ndarray:

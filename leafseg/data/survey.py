@@ -11,7 +11,7 @@ from PIL import Image
 from leafseg.classes import IGNORE, Classes, ClassesLike
 from leafseg.data import twins
 from leafseg.data.formats import discover, resolve_classes
-from leafseg.data.formats.base import Problem, Sample, SizeMismatch, UnknownValue
+from leafseg.data.formats.base import Found, Problem, Sample, SizeMismatch, UnknownValue
 from leafseg.data.parallel import parallel_map
 from leafseg.data.photos import Shape, read_photo
 from leafseg.data.splits import make_folds
@@ -84,15 +84,9 @@ def survey(
     format: str | None = None,
     seed: int = 0,
 ) -> Survey:
-    root, photo_folder, mask_folder = locate(data, images, masks)
-    found = discover(root, format, photo_folder, mask_folder)
-    if not found.samples:
-        lines = "".join(f"\n  {problem.message}" for problem in found.problems[:20])
-        raise DataError(
-            f"No photo in {root} could be paired with its {found.format} labels.{lines}"
-        )
-    resolved = resolve_classes(root, found, classes)
-    inspect = partial(_inspect, root=photo_folder or root, classes=resolved)
+    root = locate(data, images, masks)[0]
+    base, found, resolved = find_labels(data, images, masks, classes, format)
+    inspect = partial(_inspect, root=base, classes=resolved)
     results = parallel_map(inspect, found.samples, "Checking photos")
     problems = found.problems + [problem for result in results for problem in result.problems]
     records = [result.record for result in results if result.record]
@@ -113,6 +107,24 @@ def survey(
     )
     problems += _set_problems(result)
     return result
+
+
+def find_labels(
+    data: StrPath | None,
+    images: StrPath | None,
+    masks: StrPath | None,
+    classes: ClassesLike | None,
+    format: str | None,
+) -> tuple[Path, Found, Classes]:
+    """The folder of the photos, each photo with its annotation, and the classes."""
+    root, photo_folder, mask_folder = locate(data, images, masks)
+    found = discover(root, format, photo_folder, mask_folder)
+    if not found.samples:
+        lines = "".join(f"\n  {problem.message}" for problem in found.problems[:20])
+        raise DataError(
+            f"No photo in {root} could be paired with its {found.format} labels.{lines}"
+        )
+    return photo_folder or root, found, resolve_classes(root, found, classes)
 
 
 def locate(

@@ -117,13 +117,13 @@ def tally(predictor: Predictor, data: LeafDataset, indices: Iterable[int]) -> Ta
     counts = Tally(matching.classes)
 
     def load(index: int) -> tuple[Any, ...]:
-        photo = data.records[index].sample.photo
-        return index, photo, predictor.preprocessing(photo), matching.from_data[data.mask(index)]
+        photo = predictor.read(data.records[index].sample.photo)
+        return index, photo, matching.from_data[data.mask(index)]
 
     with progress_bar() as bar:
         loaded = bar.track(prefetch(load, indices), len(indices), description="Scoring")
-        for index, photo, prepared, truth in loaded:
-            predicted = matching.from_model[predictor.finish(photo, *prepared).mask]
+        for index, photo, truth in loaded:
+            predicted = matching.from_model[predictor.segment(photo).mask]
             counts.add(data.records[index].name, truth, predicted)
     return counts
 
@@ -139,9 +139,10 @@ def write_examples(
     for name in names:
         source = data.records[indices[name]].sample.photo
         photo, _ = read_photo(source, 512**2)
+        predicted = predictor.segment(predictor.read(source)).mask
         masks = {
             "labelled": matching.from_data[data.mask(indices[name])],
-            f"predicted, mIoU {percent(mious[name])}": matching.from_model[predictor(source).mask],
+            f"predicted, mIoU {percent(mious[name])}": matching.from_model[predicted],
         }
         tiles.append((name, tile(photo)))
         tiles += [

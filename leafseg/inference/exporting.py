@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,11 +10,11 @@ import torch
 from torch import nn
 
 from leafseg.classes import ClassesLike
+from leafseg.data.inputs import find_photos
 from leafseg.data.photos import Shape
 from leafseg.errors import UsageError
 from leafseg.files import StrPath, replacing
 from leafseg.inference.checking import MismatchError, as_shape, probe, reference, require_same
-from leafseg.inference.folder import find_photos
 from leafseg.inference.folding.convs import ONNX_FORMS
 from leafseg.inference.loading import ModelLike, inference_copy, plain_config
 from leafseg.inference.onnx_file import CONFIG_KEY, INT8_KEY
@@ -69,8 +68,7 @@ def export(
         raise UsageError(f"{path} is not a leafseg export, and would be lost. Choose another name.")
     if onnx:
         import_runtime("onnxruntime")
-    places = [int8] if isinstance(int8, (str, os.PathLike)) else int8
-    photos = [] if places is None else list(find_photos(places).values())
+    photos = [] if int8 is None else find_photos(int8).paths
 
     original, dynamic = inference_copy(model, "cpu"), size is None
     x = probe(original, _TRACED_SHAPE, 2) if size is None else probe(original, as_shape(size))

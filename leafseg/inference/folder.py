@@ -1,134 +1,262 @@
-"""Predict for files and folders, and write masks, overlays and a table."""
+"""From folders of photos to a folder of results: `predict`, and `measure_labels` for labels."""
 
-import csv
+import math
 import os
+import threading
 from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from leafseg.data.formats.base import fold
-from leafseg.data.parallel import prefetch
-from leafseg.data.photos import OUTPUT_MARK, is_picture, walk
+import numpy as np
+import torch
+from PIL import Image
+
+from leafseg import __version__
+from leafseg.classes import Class, Classes, ClassesLike
+from leafseg.data.inputs import Photos, find_photos
+from leafseg.data.parallel import MAX_THREADS, prefetch
+from leafseg.data.photos import open_picture, read_photo
+from leafseg.data.survey import find_labels
+from leafseg.data.walking import PREDICTED_LABELS
 from leafseg.errors import DataError, UsageError
-from leafseg.files import StrPath, replacing
+from leafseg.files import StrPath, digest_of, write_text
+from leafseg.inference.hardware import Hardware
+from leafseg.inference.loading import ModelLike
 from leafseg.inference.predictor import Predictor
-from leafseg.progress import progress_bar
-from leafseg.report.overlay import mask_picture
-from leafseg.report.tables import cell, write_csv
+from leafseg.measure import Measurements, measure_mask
+from leafseg.progress import progress_bar, say
+from leafseg.report.html import write_report
+from leafseg.report.journal import Entry
+from leafseg.report.labelme import write_labelme
+from leafseg.report.overlay import VIEWING_SIZE, shrunk
+from leafseg.report.results import PICTURES, Tables, output_stems, write_pictures
+from leafseg.report.resuming import REPORT, ResultsFolder
 
-Row = dict[str, Any]
-TABLE = "results.csv"
-
-
-def find_photos(inputs: Sequence[StrPath]) -> dict[str, Path]:
-    """Each photo by its path below the folder that all the inputs share."""
-    paths = [Path(os.path.abspath(Path(item).expanduser())) for item in inputs]  # noqa: PTH100
-    for item, path in zip(inputs, paths, strict=True):
-        if not path.exists():
-            raise DataError(f"{item} does not exist.")
-    photos = [
-        p for path in paths for p in (filter(is_picture, walk(path)) if path.is_dir() else [path])
-    ]
-    if not photos:
-        raise DataError(f"There are no photos in {', '.join(map(str, inputs))}.")
-    base = os.path.commonpath([path if path.is_dir() else path.parent for path in paths])
-    return {photo.relative_to(base).as_posix(): photo for photo in photos}
+#: Photos with more pixels take turns, so that memory holds only one of them.
+_LARGE = 40_000_000
+#: A picture that is this share of the overlay's size is not decoded again.
+_NEARLY = 0.75
 
 
-def predict_photos(
-    predictor: Predictor, photos: dict[str, Path], out: Path, *, overwrite: bool = False
-) -> list[Row]:
-    """Write ``results.csv``, ``masks/`` and ``overlays/``, and return the table's rows.
+@dataclass(frozen=True)
+class Summary:
+    """Of a folder of results. Photos are named as in its ``results.csv``."""
 
-    A photo that cannot be read gets a row with an ``error``, and the rest go on.
+    folder: Path
+    #: Of each photo that was measured, now or by an earlier run.
+    severities: dict[str, float | None] = field(repr=False)
+    #: Why each of the others could not be.
+    errors: dict[str, str]
+    #: How many photos have each flag.
+    flags: dict[str, int]
+    #: How many results an earlier run had made.
+    reused: int
+    classes: Classes = field(repr=False)
+
+
+@dataclass(frozen=True)
+class _Source:
+    """Where masks come from."""
+
+    photos: Photos
+    classes: Classes
+    #: From a photo's name: its picture at any size, its mask, and the measurements.
+    measure: Callable[[str], tuple[Image.Image, np.ndarray, Measurements]]
+    #: A photo's file, or its bytes where a label file holds them.
+    photo: Callable[[str], Path | bytes]
+    settings: dict[str, Any]
+    #: None for labels.
+    predictor: Predictor | None = None
+
+
+def predict(
+    photos: StrPath | Sequence[StrPath],
+    out: StrPath,
+    model: ModelLike | Predictor = "mixseg_t",
+    *,
+    pixels_per_mm: float | None = None,
+    overlay_size: int | None = VIEWING_SIZE,
+    labelme: bool = False,
+    overwrite: bool = False,
+) -> Summary:
+    """Measure photos, and write tables, masks, overlays and ``report.html``.
+
+    A photo that cannot be read gets a row with the reason. Run again, it does only the photos that
+    are new, changed or failed. Under torchrun the processes share the photos.
+
+    Args:
+        photos: Photos, or folders of them.
+        model: A `Predictor`, or what one takes.
+        pixels_per_mm: The scale of every photo. It adds columns in millimetres.
+        overlay_size: The overlays' longer side at most. None keeps each photo's size.
+        labelme: Write Labelme files to correct, too. Corrected ones are never replaced.
+        overwrite: Replace the results of other photos, models or settings.
     """
-    stems = _output_stems(list(photos))
-    _claim(out, photos, stems, overwrite)
+    found = find_photos(photos)
+    predictor = model if isinstance(model, Predictor) else Predictor(model)
+    if len(predictor.preprocessing.mean) not in (1, 3):
+        raise UsageError("This model takes other channels than photos have. Give Predictor arrays.")
+    if found.masks:
+        say(f"{found.masks} pictures are the masks of others, and are left out.")
 
-    def prepare(name: str) -> tuple[str, Any]:
-        try:
-            return name, predictor.preprocessing(photos[name])
-        except DataError as error:
-            return name, error
+    def measure(name: str) -> tuple[Image.Image, np.ndarray, Measurements]:
+        path = found.base / name
+        decoded = predictor.read(path)
+        result = predictor.measure(predictor.segment(decoded), path)
+        wanted = _NEARLY * min(overlay_size or math.inf, max(decoded.shape))
+        picture = decoded.bands[0]
+        if picture.mode != "RGB" or max(picture.size) < wanted:
+            del decoded, picture
+            return _picture(path, result.mask.shape, overlay_size), result.mask, result
+        return picture, result.mask, result
 
-    def write(item: tuple[str, Any]) -> Row:
-        name, result = item
-        if isinstance(result, DataError):
-            return {"image": name, "severity_percent": None, "error": str(result)}
-        files = _files(stems[name])
-        with replacing(out / files["mask"]) as temporary:
-            mask_picture(result.mask, result.classes).save(temporary, compress_level=3)
-        with replacing(out / files["overlay"]) as temporary:
-            result.overlay().save(temporary, quality=90)
-        return {
-            "image": name,
-            "severity_percent": result.severity,
-            "lesion_count": len(result.lesions) if result.classes.ids("lesion") else None,
-            **{f"pixels_{key}": area for key, area in result.areas.items()},
-            **files,
-            "precision": result.precision,
-            "note": result.note,
-            "error": None,
-        }
-
-    results = (
-        (name, ready if isinstance(ready, DataError) else predictor.finish(photos[name], *ready))
-        for name, ready in prefetch(prepare, photos)
+    source = _Source(
+        found, predictor.mask_classes, measure, found.base.joinpath, predictor.settings, predictor
     )
-    rows: list[Row] = []
+    return _Job(source, out, pixels_per_mm, overlay_size, labelme).run(overwrite)
+
+
+def measure_labels(
+    data: StrPath | None,
+    out: StrPath,
+    *,
+    images: StrPath | None = None,
+    masks: StrPath | None = None,
+    classes: ClassesLike | None = None,
+    format: str | None = None,
+    pixels_per_mm: float | None = None,
+    overlay_size: int | None = VIEWING_SIZE,
+    overwrite: bool = False,
+) -> Summary:
+    """What `predict` writes, from your own labels and with no model.
+
+    The data and its options are as for `open_dataset`, and the rest as for `predict`.
+    """
+    base, found, resolved = find_labels(data, images, masks, classes, format)
+    for problem in found.problems:
+        if problem.fatal:
+            raise DataError(problem.message)
+        say(problem.message)
+    samples = {sample.path.relative_to(base).as_posix(): sample for sample in found.samples}
+
+    def measure(name: str) -> tuple[Image.Image, np.ndarray, Measurements]:
+        picture, shape = read_photo(samples[name].photo, overlay_size and overlay_size**2 // 2)
+        mask, _ = samples[name].annotation.draw(shape, resolved)
+        return shrunk(picture, overlay_size), mask, measure_mask(mask, resolved)
+
+    photos, settings = Photos(base.absolute(), sorted(samples)), {"model": None}
+    source = _Source(photos, resolved, measure, lambda name: samples[name].photo, settings)
+    return _Job(source, out, pixels_per_mm, overlay_size, False).run(overwrite)
+
+
+def _picture(path: Path, shape: Sequence[int], side: int | None) -> Image.Image:
+    return read_photo(path, side and side**2 * min(shape) // max(shape))[0]
+
+
+class _Job:
+    def __init__(
+        self,
+        source: _Source,
+        out: StrPath,
+        pixels_per_mm: float | None,
+        overlay_size: int | None,
+        labelme: bool,
+    ) -> None:
+        if overlay_size is not None and overlay_size < 16:
+            raise UsageError(f"The overlays' size must be 16 or more, not {overlay_size}.")
+        self.source, self.out = source, Path(out).expanduser()
+        self.overlay_size, self.labelme = overlay_size, labelme
+        names, classes = source.photos.names, source.classes
+        self.stems = output_stems(names)
+        extras = ["unsure_percent", "precision"] if source.predictor else []
+        self.tables = Tables(self.out, names, classes, pixels_per_mm, extras)
+        self.settings = source.settings | {
+            "classes": [[entry.name, entry.role] for entry in classes],
+            "pixels_per_mm": pixels_per_mm,
+            "overlay_size": overlay_size,
+            "leafseg": __version__,
+        }
+        self.folder = ResultsFolder(self.out, source.photos, self.stems, self.settings)
+        self._large = threading.Lock()
+
+    def run(self, overwrite: bool) -> Summary:
+        predictor = self.source.predictor
+        hardware = Hardware(predictor.device.type if predictor else "cpu")
+        with closing(self.folder):
+            done = hardware.on_first(lambda: self._begin(overwrite))
+            waiting = [name for name in self.source.photos.names if name not in done]
+            own = [waiting[i] for i in hardware.share(len(waiting))]
+            # Tiles come from few large photos, which keep all the cores busy one at a time.
+            apart = bool(predictor and predictor.concurrent and not predictor.tile)
+            with _workers(len(own), apart) as threads, progress_bar() as bar:
+                entries = prefetch(self._entry, own, threads)
+                with closing(entries):
+                    for entry in bar.track(entries, len(own), description="Measuring"):
+                        self.folder.journal.add(entry, hardware.rank)
+                        if hardware.rank == 0:
+                            self.tables.append(entry)
+            hardware.gather(None)  # waits for the others
+            return hardware.on_first(lambda: self._finish(len(done)))
+
+    def _begin(self, overwrite: bool) -> set[str]:
+        folders = [*PICTURES, *[PREDICTED_LABELS] * self.labelme]
+        done = self.folder.open(folders, self.source.predictor is not None, overwrite)
+        self.tables.write(self.folder.journal.entries())
+        roles = self.out / PREDICTED_LABELS / "classes.yaml"
+        if self.labelme and not (roles.exists() and any(roles.parent.rglob("*.json"))):
+            plain = Classes(tuple(Class(entry.name, entry.role) for entry in self.source.classes))
+            write_text(roles, plain.to_yaml())
+        return done
+
+    def _entry(self, name: str) -> Entry:
+        path, stem, classes = self.source.photos.base / name, self.stems[name], self.source.classes
+        try:
+            with open_picture(self.source.photo(name)) as header:
+                large = header.width * header.height > _LARGE
+            digest = digest_of(path)  # first, so that a photo that changes meanwhile is done again
+            with self._large if large else nullcontext():
+                picture, mask, found = self.source.measure(name)
+                picture = shrunk(picture, self.overlay_size)
+                write_pictures(self.out, stem, picture, mask, classes)
+                if self.labelme:
+                    write_labelme(str(self.out / PREDICTED_LABELS / stem), path, mask, classes)
+                return self.tables.entry(name, digest, stem, found, mask.shape)
+        except DataError as error:  # the table is passed on, so it shows no one's folders
+            reason = str(error).replace(os.path.join(self.source.photos.base, ""), "")  # noqa: PTH118
+            return self.tables.failure(name, stem, reason)
+
+    def _finish(self, reused: int) -> Summary:
+        entries, predictor = self.folder.journal.entries, self.source.predictor
+        severities, errors, flags = {}, {}, Counter[str]()
+        for entry in entries():
+            if "mask" in entry.row:
+                severities[entry.name] = entry.row["severity_percent"]
+                flags.update(entry.row["flags"].split())
+            else:
+                errors[entry.name] = entry.row["error"]
+        if missing := len(self.stems) - len(severities) - len(errors):
+            raise DataError(f"{missing} results did not reach {self.out}. All hosts must share it.")
+        self.tables.write(entries())
+        card = predictor.model.pretrained_cfg if predictor else {}
+        title = self.source.photos.base.name
+        write_report(self.out / REPORT, title, entries, self.source.classes, self.settings, card)
+        self.folder.seal()
+        return Summary(self.out, severities, errors, dict(flags), reused, self.source.classes)
+
+
+@contextmanager
+def _workers(photos: int, apart: bool) -> Iterator[int]:
+    """How many threads to work on. With ``apart``, each runs the model on its own cores.
+
+    A small model gains more from a photo for each core than from all the cores for each photo.
+    """
+    cores = torch.get_num_threads()
+    busy = max(1, min(cores, MAX_THREADS, photos))
+    torch.set_num_threads(cores // busy if apart else cores)
     try:
-        with progress_bar() as bar:
-            for row in bar.track(prefetch(write, results), len(photos), description="Predicting"):
-                rows.append(row)
-    finally:  # an interrupted run still leaves the table of what it did
-        if rows:
-            fullest: Row = max(rows, key=len)
-            columns = dict.fromkeys(fullest)
-            write_csv(out / TABLE, [columns | row for row in rows])
-    return rows
-
-
-def _files(stem: str) -> dict[str, str]:
-    return {"mask": f"masks/{stem}.png", "overlay": f"overlays/{stem}.jpg"}
-
-
-def _output_stems(names: list[str]) -> dict[str, str]:
-    """``a`` for ``a.jpg``, and longer names only where two photos would otherwise share one."""
-    stems = {name: str(PurePosixPath(name).with_suffix("")) for name in names}
-    counts = Counter(map(fold, stems.values()))
-    taken: set[str] = set()
-    for name, stem in stems.items():
-        stem = stem if counts[fold(stem)] == 1 else name
-        while fold(stem) in taken:
-            stem += "_"
-        taken.add(fold(stem))
-        stems[name] = stem
-    return stems
-
-
-def _claim(out: Path, photos: dict[str, Path], stems: dict[str, str], overwrite: bool) -> None:
-    """Make the output folders, unless that would replace what a rerun does not make again."""
-    folders = [out / "masks", out / "overlays"]
-    ours = all((folder / OUTPUT_MARK).exists() for folder in folders)
-    for path in [*folders, out / TABLE]:
-        if not ours and (path.is_file() or any(p.name != OUTPUT_MARK for p in path.glob("*"))):
-            raise UsageError(f"{path} was not written by leafseg predict. Choose another --out.")
-    places = [folder.resolve() for folder in folders]
-    if any(photo.resolve().is_relative_to(place) for photo in photos.values() for place in places):
-        raise UsageError(f"Some of the photos are results in {out}. Choose another --out.")
-    if (out / TABLE).exists() and not overwrite:
-        with (out / TABLE).open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            rows = list(csv.DictReader(file))
-        written = {value for row in rows for value in (row.get("mask"), row.get("overlay"))}
-        for name in (name for stem in stems.values() for name in _files(stem).values()):
-            if name not in written and (out / name).exists():
-                raise UsageError(f"{out / name} is not in {TABLE}. Give --overwrite to replace it.")
-        if not {row.get("image") for row in rows} <= {cell(name) for name in photos}:
-            raise UsageError(
-                f"{out} holds the results of other photos. Choose another --out, or give "
-                "--overwrite to replace the table."
-            )
-    for folder in folders:
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / OUTPUT_MARK).touch()
+        yield busy + 1  # one more, for the time spent waiting on the disk
+    finally:
+        torch.set_num_threads(cores)

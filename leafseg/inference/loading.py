@@ -83,7 +83,9 @@ def pick_device(name: str | torch.device | None = None) -> torch.device:
         "cpu": True,
     }
     if name in (None, "auto"):
-        return torch.device(next(kind for kind, there in present.items() if there))
+        name = next(kind for kind, there in present.items() if there)
+    if str(name) == "cuda" and "LOCAL_RANK" in os.environ:  # under torchrun, each takes its own
+        name = f"cuda:{os.environ['LOCAL_RANK']}"
     kind, _, index = str(name).partition(":")
     count = torch.cuda.device_count() if kind == "cuda" else 1
     if not present.get(kind) or index not in ("", *map(str, range(count))):

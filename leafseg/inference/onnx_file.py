@@ -1,11 +1,11 @@
 """An ONNX file from `export`, as a model."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from leafseg.errors import UsageError, WeightsError
@@ -13,7 +13,7 @@ from leafseg.inference.checking import MismatchError, require_same
 from leafseg.inference.folding.convs import ONNX_FORMS
 from leafseg.inference.optimizing import Optimized, precisions, require_choices
 from leafseg.inference.sessions import Session, open_session
-from leafseg.models.base import crop
+from leafseg.models.base import crop, pad_to
 from leafseg.models.config import parse_config
 
 #: Keys of the file's metadata: the checkpoint's ``config.json``, and what int8 cost.
@@ -58,15 +58,15 @@ def as_model(graph: Any, label: str, runtime: str, precision: str) -> Optimized:
 
     def padded(x: Tensor) -> Tensor:
         size = x.shape[2], x.shape[3]
-        if size == (height, width):
-            return session(x)
         if size[0] > height or size[1] > width:
             raise UsageError(f"{label} takes inputs up to {height} x {width}, not {size}.")
-        return crop(session(F.pad(x, (0, width - size[1], 0, height - size[0]), "replicate")), size)
+        return crop(session(pad_to(x, height, width)), size)
 
     model = Optimized(padded if height else session, runtime, stated)
     model.classes, model.pretrained_cfg = config.classes, config.to_pretrained_cfg()
     model.pretrained_cfg["fixed_shape"] = (height, width) if height else None
+    model.outputs = graph.graph.output[0].type.tensor_type.shape.dim[1].dim_value
+    model.digest = hashlib.sha256(data).hexdigest()
     del model.pretrained_cfg["args"]
     return model
 

@@ -1,6 +1,7 @@
 """`optimize`: the fastest form of a model that still gives its logits."""
 
 import copy
+import hashlib
 import warnings
 from collections.abc import Callable
 from functools import lru_cache
@@ -40,7 +41,10 @@ class Optimized(nn.Module):
     #: The ops that run as Triton kernels, having been checked and timed on this device.
     kernels: tuple[str, ...] = ()
     classes: Classes | None = None
-    pretrained_cfg: dict[str, Any] | None = None
+    pretrained_cfg: dict[str, Any]
+    outputs: int
+    #: A hash of the original's layers and weights.
+    digest: str
 
     def __init__(self, run: Callable[[Tensor], Tensor], runtime: str, precision: str) -> None:
         super().__init__()
@@ -99,13 +103,21 @@ def optimize(
                     raise
                 warnings.warn(f"{error} It is left out.", stacklevel=2)
         fast = min(found, key=lambda one: latency_ms(one, x)) if len(found) > 1 else found[0]
-    fast.classes = getattr(original, "classes", None)
+    fast.classes, fast.outputs = getattr(original, "classes", None), expected.shape[1]
     cfg = (
         getattr(original, "pretrained_cfg", None)
         or plain_config(original, x.shape[1]).to_pretrained_cfg()
     )
     fast.pretrained_cfg = {key: value for key, value in cfg.items() if key != "args"}
+    fast.digest = _digest(original, cfg.get("args"))
     return fast
+
+
+def _digest(model: nn.Module, args: Any) -> str:
+    digest = hashlib.sha256(f"{model}{args}".encode())
+    for tensor in (*model.parameters(), *model.buffers()):
+        digest.update(tensor.cpu().flatten().contiguous().view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 def require_choices(runtime: str, precision: str) -> None:

@@ -1,86 +1,54 @@
 """`Predictor`: a photo in, a mask and its measurements out."""
 
 import math
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+import threading
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 
-from leafseg import measure
 from leafseg.classes import Class, Classes, ClassesLike
-from leafseg.data.photos import PhotoLike, Shape, read_photo
-from leafseg.data.preprocessing import Preprocessing
+from leafseg.data.photos import PhotoLike
+from leafseg.data.preprocessing import Decoded, Preprocessing
 from leafseg.errors import UsageError, WeightsError
 from leafseg.inference.checking import as_shape
 from leafseg.inference.loading import ModelLike, pick_device
 from leafseg.inference.onnx_file import open_onnx
 from leafseg.inference.optimizing import Optimized, optimize
+from leafseg.inference.result import Result, count_unsure
+from leafseg.inference.tiling import Context, Tiles
+from leafseg.measure import measure_mask
+from leafseg.measure.regions import erase_specks
 from leafseg.models import SegmentationModel, list_models
-from leafseg.ops import upsample_argmax
-from leafseg.report.overlay import VIEWING_SIZE, overlay
+from leafseg.ops import two_classes, upsample_argmax
 
 _CHECKED_SIZE = 128
+#: A piece of tissue that covers less than this share of the photo, or of a tile, is a speck.
+SPECK_AREA = 3e-4
 
 
-@dataclass(eq=False)
-class Result:
-    #: uint8 class ids, the size of the upright photo.
-    mask: np.ndarray = field(repr=False)
-    classes: Classes
-    photo: PhotoLike = field(repr=False)
-    #: What the model computed in: fp32, bf16, fp16 or int8.
-    precision: str = "fp32"
-
-    @cached_property
-    def _areas(self) -> np.ndarray:
-        return measure.class_areas(self.mask, len(self.classes))
-
-    @property
-    def areas(self) -> dict[str, int]:
-        """Pixels of each class."""
-        return dict(zip(self.classes.names, self._areas.tolist(), strict=True))
-
-    @property
-    def severity(self) -> float | None:
-        """100 x lesion / (leaf + lesion). None where that is undefined; `note` says why."""
-        return measure.severity(self._areas, self.classes)
-
-    @property
-    def note(self) -> str | None:
-        if self.severity is not None:
-            return None
-        return measure.why_no_severity(self.classes) or "No leaf was found."
-
-    @cached_property
-    def leaves(self) -> list[measure.Region]:
-        return measure.find_leaves(self.mask, self.classes)
-
-    @cached_property
-    def lesions(self) -> list[measure.Region]:
-        return measure.find_lesions(self.mask, self.classes)
-
-    def overlay(self, max_side: int | None = VIEWING_SIZE) -> Image.Image:
-        """The classes in colour over the photo. ``max_side=None`` keeps the photo's size."""
-        shrink = (max_side or max(self.mask.shape)) / max(self.mask.shape)
-        photo = self.photo
-        if isinstance(photo, np.ndarray) and photo.ndim == 3 and photo.shape[2] != 3:
-            photo = photo[..., :3] if photo.shape[2] > 3 else photo[..., 0]  # bands of a scan
-        picture, _ = read_photo(photo, int(self.mask.size * shrink**2))
-        return overlay(picture, self.mask, self.classes, max_side)
+class Segmentation(NamedTuple):
+    mask: np.ndarray
+    unsure_percent: float
 
 
 class Predictor:
-    """Segments photos: ``Predictor("mixseg_t")("leaf.jpg").severity``.
+    """Segments and measures photos: ``Predictor("mixseg_t")("leaf.jpg").severity``.
+
+    Threads may share one.
 
     Args:
         model: A name with pretrained weights, a checkpoint or run folder, an ``hf-hub:`` name,
             an ``.onnx`` file from `export`, or a module, which is left as it is.
         classes: Names and roles for a model that lacks them. Those that it has match by name.
         size: Photos are resized to about ``size`` x ``size`` pixels; by default the model's own.
+        tile: Look at a larger photo in blended squares of this many of its pixels a side.
+        flips: Average over the photo and its three flips.
+        keep_specks: Keep tiny pieces of tissue, which otherwise become background.
         device: By default a module's own device, or else the best one present.
         runtime, precision: As for `optimize`. The defaults start at once, and compute in fp32.
             An ``.onnx`` file runs in ONNX Runtime by default.
@@ -92,10 +60,16 @@ class Predictor:
         *,
         classes: ClassesLike | None = None,
         size: int | None = None,
+        tile: int | None = None,
+        flips: bool = False,
+        keep_specks: bool = False,
         device: str | torch.device | None = None,
         runtime: str | None = None,
         precision: str = "fp32",
     ) -> None:
+        if tile is not None and not (isinstance(tile, int) and tile >= 64):
+            raise UsageError(f"tile is a side of 64 pixels or more, such as 1024: not {tile}.")
+        self.tile, self.flips, self.keep_specks = tile, flips, keep_specks
         self.model = _runnable(model, device, runtime, precision)
         self.preprocessing = Preprocessing.of(self.model)
         if size is not None and self.preprocessing.fixed:
@@ -103,32 +77,90 @@ class Predictor:
         if size is not None:
             side = round(math.sqrt(math.prod(as_shape(size))))
             self.preprocessing = replace(self.preprocessing, size=side)
+
         #: None for a model whose outputs have no names.
         self.classes = merge_classes(self.model.classes, classes)
+        count = max(self.model.outputs, 2)  # one output is a sigmoid's logit
+        #: Those of the masks, with names made up where the model has none.
+        self.mask_classes = self.classes or Classes(
+            tuple(Class(f"class_{i}") for i in range(count))
+        )
+        if len(self.mask_classes) != count:
+            raise UsageError(
+                f"{len(self.mask_classes)} classes are named for {self.model.outputs} outputs."
+            )
+        self._ours = self.model.pretrained_cfg.get("architecture") in list_models()
+        #: Whether several threads may be in the model at once.
+        self.concurrent = self._ours and self.model.runtime == "torch" and self.device.type == "cpu"
+        self._turn = nullcontext() if self.concurrent else threading.Lock()
+
+    @property
+    def device(self) -> torch.device:
+        return next((buffer.device for buffer in self.model.buffers()), torch.device("cpu"))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that decides a mask, besides the photo and the classes."""
+        cfg = self.model.pretrained_cfg
+        return {
+            "model": cfg.get("source") or cfg.get("architecture"),
+            "weights": self.model.digest[:16],
+            "size": self.preprocessing.size,
+            "normalisation": [list(self.preprocessing.mean), list(self.preprocessing.std)],
+            "tile": self.tile,
+            "flips": self.flips,
+            "keep_specks": self.keep_specks,
+            "runtime": self.model.runtime,
+            "precision": self.model.precision,
+        }
 
     def __call__(self, photo: PhotoLike) -> Result:
-        """Segment a photo: a path, a PIL image, or an RGB array."""
-        return self.finish(photo, *self.preprocessing(photo))
+        """Segment and measure a photo: a path, a PIL image, or an RGB array."""
+        decoded = self.read(photo)
+        source = photo if len(decoded.bands) == 1 else decoded.picture
+        return self.measure(self.segment(decoded), source)
+
+    def read(self, photo: PhotoLike) -> Decoded:
+        return self.preprocessing.read(photo, whole=self.tile is not None)
 
     @torch.inference_mode()
-    def finish(self, photo: PhotoLike, x: Tensor, shape: Shape) -> Result:
-        """The rest of a call, for a photo that went through `preprocessing` elsewhere."""
-        logits = self.model(x[None])
+    def segment(self, photo: Decoded) -> Segmentation:
+        """The mask alone, for a photo from `read`."""
+        classes, seen = self.mask_classes, math.prod(photo.shape)
+        logits = self._logits(self.preprocessing(photo)[0][None])
+        if self.tile is not None and self.tile**2 < seen:
+            ground = classes.ids("background")
+            context = Context.of(logits, ground[0]) if ground and classes.ids("leaf") else None
+            tiles, seen = Tiles(photo, self.tile, self.preprocessing), self.tile**2
+            mask, counts = np.empty(photo.shape, np.uint8), np.zeros(2, int)
+            for top, band in tiles.bands(self._logits, len(classes), context):
+                tiles.paint(mask, top, band)
+                counts += count_unsure(band, classes)
+        else:
+            kernel = "upsample_argmax" in self.model.kernels or None
+            mask = upsample_argmax(logits, photo.shape, kernel)[0].cpu().numpy()
+            counts = count_unsure(logits, classes)
+        if not self.keep_specks:
+            erase_specks(mask, classes, SPECK_AREA * seen)
+        return Segmentation(mask, float(100 * counts[0] / max(counts[1], 1)))
+
+    def measure(self, segmentation: Segmentation, photo: PhotoLike) -> Result:
+        measured = measure_mask(segmentation.mask, self.mask_classes)
+        return Result(
+            **vars(measured), **segmentation._asdict(), photo=photo, precision=self.model.precision
+        )
+
+    def _logits(self, x: Tensor) -> Tensor:
+        with self._turn:
+            logits = self.model(x)
+            if self.flips:
+                others = (self.model(x.flip(axes)).flip(axes) for axes in ([2], [3], [2, 3]))
+                logits = sum(others, logits) / 4
         if not logits.sum().isfinite():
             raise WeightsError("The model's output is not finite: its weights are damaged.")
-        outputs = logits.shape[1]
-        if outputs == 1:  # a sigmoid's logit
-            foreign = (self.model.pretrained_cfg or {}).get("architecture") not in list_models()
-            if foreign and logits.min() >= 0 and logits.max() <= 1:
-                raise UsageError("The model seems to give probabilities. Remove its last sigmoid.")
-            logits = torch.cat([torch.zeros_like(logits), logits], 1)
-        count = logits.shape[1]
-        classes = self.classes or Classes(tuple(Class(f"class_{i}") for i in range(count)))
-        if len(classes) != count:
-            raise UsageError(f"{len(classes)} classes are named for {outputs} outputs.")
-        kernel = "upsample_argmax" in self.model.kernels or None
-        mask = upsample_argmax(logits, shape, kernel)[0].cpu().numpy()
-        return Result(mask, classes, photo, self.model.precision)
+        if logits.shape[1] == 1 and not self._ours and logits.min() >= 0 and logits.max() <= 1:
+            raise UsageError("The model seems to give probabilities. Remove its last sigmoid.")
+        return two_classes(logits)
 
 
 def _runnable(

@@ -14,6 +14,7 @@ from leafseg.inference.predictor import Predictor
 from leafseg.inference.tracing import quiet
 from leafseg.measure import Tally
 from leafseg.measure.scores import without_nan
+from leafseg.models.base import pad_to
 from leafseg.report.tables import percent
 
 _MAX_PHOTOS = 64
@@ -44,12 +45,11 @@ def quantize(graph: Any, photos: Sequence[Path], runtime: str) -> tuple[Any, dic
             },
         )
         small = onnx.load(target)
-    rough, tally = Predictor(as_model(small, "the export", "onnxruntime", "fp32")), None
+    rough = Predictor(as_model(small, "the export", "onnxruntime", "fp32"))
+    tally = Tally(exact.mask_classes)
     for photo in photos[1::2] or photos:
-        result = exact(photo)
-        tally = tally or Tally(result.classes)
-        tally.add(photo.name, result.mask, rough(photo).mask)
-    assert tally is not None
+        decoded = exact.read(photo)
+        tally.add(photo.name, exact.segment(decoded).mask, rough.segment(decoded).mask)
     scores = tally.scores()
     shifts = [abs(a - b) for a, b in scores.severities]
     cost = {
@@ -64,9 +64,8 @@ def quantize(graph: Any, photos: Sequence[Path], runtime: str) -> tuple[Any, dic
 
 
 def _input(preprocessing: Preprocessing, photo: Path) -> np.ndarray:
-    x = preprocessing(photo)[0][None].numpy()
-    rest = np.subtract(preprocessing.fixed or x.shape[2:], x.shape[2:])
-    return np.pad(x, [(0, 0), (0, 0), *((0, n) for n in rest)], "edge")
+    x = preprocessing(photo)[0][None]
+    return (pad_to(x, *preprocessing.fixed) if preprocessing.fixed else x).numpy()
 
 
 def _worth_quantizing(graph: Any) -> list[str]:

@@ -1,10 +1,12 @@
 """How well estimated severities agree with true ones."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+from leafseg.errors import UsageError
 
 
 @dataclass(frozen=True)
@@ -23,10 +25,10 @@ class Agreement:
     root_mean_square_error: float = math.nan
 
 
-def agreement(truth: Sequence[float], estimate: Sequence[float]) -> Agreement:
+def agreement(truth: ArrayLike, estimate: ArrayLike) -> Agreement:
     x, y = np.asarray(truth, float), np.asarray(estimate, float)
     if x.shape != y.shape:
-        raise ValueError(f"There are {len(x)} true values and {len(y)} estimates.")
+        raise UsageError(f"There are {x.size} true values and {y.size} estimates.")
     if not len(x):
         return Agreement(0)
     covariance = ((x - x.mean()) * (y - y.mean())).mean()  # all moments are 1/n, as Lin's
@@ -41,3 +43,8 @@ def agreement(truth: Sequence[float], estimate: Sequence[float]) -> Agreement:
         mean_error=float((y - x).mean()),
         root_mean_square_error=float(np.sqrt(((y - x) ** 2).mean())),
     )
+
+
+def ccc(truth: ArrayLike, estimate: ArrayLike) -> float:
+    """Lin's concordance correlation coefficient."""
+    return agreement(truth, estimate).ccc

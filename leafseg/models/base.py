@@ -154,15 +154,15 @@ class FeatureExtractor(nn.Module):
 def pad_to_multiple(x: Tensor, multiple: int) -> Tensor:
     """Repeat the last row and column up to the next multiple."""
     height, width = ((side + multiple - 1) // multiple * multiple for side in x.shape[-2:])
-    return _pad_to(x, height, width, "replicate")
+    return pad_to(x, height, width)
 
 
 def crop(x: Tensor, size: tuple[int, int]) -> Tensor:
     """Undo `pad_to_multiple`. A slice would ask whether it is whole, which an export freezes."""
-    return _pad_to(x, *size, "constant")
+    return pad_to(x, *size, "constant")
 
 
-def _pad_to(x: Tensor, height: int, width: int, mode: str) -> Tensor:
+def pad_to(x: Tensor, height: int, width: int, mode: str = "replicate") -> Tensor:
     rows, columns = height - x.shape[-2], width - x.shape[-1]
     if torch.jit.is_tracing() or not (known(rows == 0) and known(columns == 0)):
         return F.pad(x, (0, columns, 0, rows), mode=mode)

@@ -5,7 +5,7 @@ Their ``kernel`` argument chooses: see `leafseg.ops.dispatch`.
 """
 
 from leafseg.ops.channel_gate import channel_gate
-from leafseg.ops.dice_ce import dice_ce_sums
+from leafseg.ops.dice_ce import dice_ce_sums, two_classes
 from leafseg.ops.norm_depthwise import norm_depthwise
 from leafseg.ops.resample import resample_mixing
 from leafseg.ops.upsample_argmax import upsample_argmax
@@ -16,6 +16,7 @@ __all__ = [
     "dice_ce_sums",
     "norm_depthwise",
     "resample_mixing",
+    "two_classes",
     "upsample_argmax",
     "upsampled_conv3x3",
 ]

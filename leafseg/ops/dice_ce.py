@@ -33,3 +33,8 @@ def dice_ce_sums(
     truth = (ids[:, None] == torch.arange(log_p.shape[1], device=ids.device)[:, None, None]) & valid
     p, truth = log_p.exp() * valid, truth.to(log_p.dtype)
     return (p * truth).sum((0, 2, 3)), p.sum((0, 2, 3)), truth.sum((0, 2, 3)), entropy
+
+
+def two_classes(logits: Tensor) -> Tensor:
+    """A sigmoid's logit as a softmax over (0, logit). Others stay as they are."""
+    return torch.cat([torch.zeros_like(logits), logits], 1) if logits.shape[1] == 1 else logits

@@ -6,42 +6,70 @@ from torch import Tensor
 
 from leafseg.ops.dispatch import runs_kernel
 
-#: On a CPU a strip stays in a core's cache. On a GPU it is worth its launches.
-_CPU_STRIP, _GPU_STRIP = 1 << 17, 1 << 23
+#: Pixels at a time. On a CPU they stay in a core's cache. On a GPU they are worth the launches.
+_CPU_CHUNK, _GPU_CHUNK = 1 << 17, 1 << 23
 
 
 @torch.no_grad()
 def upsample_argmax(logits: Tensor, size: tuple[int, int], kernel: bool | None = None) -> Tensor:
     """``interpolate(logits, size, mode="bilinear").argmax(1)`` as uint8, for up to 256 classes.
 
-    Logits of that size never exist: the mask is made strip by strip.
+    Logits of that size never exist. A class that wins at four neighbouring points wins between
+    them too, so only the pixels along outlines are interpolated.
     """
-    (batch, classes, rows, _), (height, width) = logits.shape, size
-    if not 2 <= classes <= 256:
-        raise ValueError(f"A uint8 mask takes 2 to 256 classes, not {classes}.")
+    if not 2 <= logits.shape[1] <= 256:
+        raise ValueError(f"A uint8 mask takes 2 to 256 classes, not {logits.shape[1]}.")
     if runs_kernel("upsample_argmax", kernel, logits):
         from leafseg.ops.kernels.upsample_argmax import forward
 
-        return forward(logits, height, width)
-    wide = F.interpolate(logits.float().contiguous(), (rows, width), mode="bilinear")
-    source = ((torch.arange(height, device=wide.device) + 0.5) * (rows / height) - 0.5).clamp_min(0)
+        return forward(logits, *size)
     if torch.compiler.is_compiling():  # the compiler fuses it
-        return _strip(wide, source)
-    strips = source.split(max(1, (_CPU_STRIP if wide.is_cpu else _GPU_STRIP) // (batch * width)))
-    return torch.cat([_strip(wide, strip) for strip in strips], 1)
+        return _argmax(F.interpolate(logits.float(), size, mode="bilinear"))
+    # With a rim, every pixel lies in a cell: the square between four points.
+    logits = F.pad(logits.float().contiguous(), (1, 1, 1, 1), "replicate")
+    coarse = _argmax(logits)
+    rows, columns = (_Axis(logits.shape[2 + i] - 2, size[i], logits.device) for i in (0, 1))
+    mask = coarse[:, :, columns.cell].index_select(1, rows.cell)
+
+    corner = coarse[:, :-1, :-1]
+    mixed = (corner != coarse[:, 1:, :-1]) | (corner != coarse[:, :-1, 1:])
+    mixed |= corner != coarse[:, 1:, 1:]
+    cells = (mixed & (rows.count > 0)[:, None] & (columns.count > 0)).nonzero()
+    chunk = (_CPU_CHUNK if logits.is_cpu else _GPU_CHUNK) // (rows.most * columns.most)
+    for n, i, j in (part.unbind(1) for part in cells.split(max(1, chunk))):
+        y, x = rows.pixels(i)[:, :, None], columns.pixels(j)[:, None]
+        across = columns.share[x][:, None]
+        upper, lower = (
+            logits[n, :, k, j][..., None, None].lerp(
+                logits[n, :, k, j + 1][..., None, None], across
+            )
+            for k in (i, i + 1)
+        )
+        mask[n[:, None, None], y, x] = _argmax(torch.lerp(upper, lower, rows.share[y][:, None]))
+    return mask
 
 
-def _strip(wide: Tensor, source: Tensor) -> Tensor:
-    """The mask's rows that lie at some fractional rows of ``wide``, one class at a time."""
-    above = source.long()
-    below, share = (above + 1).clamp_max(wide.shape[2] - 1), (source - above)[:, None]
-    planes = (
-        p.index_select(1, above).lerp_(p.index_select(1, below), share) for p in wide.unbind(1)
-    )
-    best = next(planes)
+class _Axis:
+    """For each pixel along one side, its cell and how far into the cell it lies."""
+
+    def __init__(self, points: int, pixels: int, device: torch.device) -> None:
+        place = (torch.arange(pixels, dtype=torch.float64) + 0.5) * (points / pixels) + 0.5
+        self.cell, self.share = place.long().to(device), place.frac().float().to(device)
+        self.count = self.cell.bincount(minlength=points + 1)
+        self.end, self.most = self.count.cumsum(0), int(self.count.max())
+
+    def pixels(self, cells: Tensor) -> Tensor:
+        """Those of each cell. A cell with fewer than others repeats one."""
+        back = torch.arange(self.most, device=cells.device).minimum(self.count[cells, None] - 1)
+        return self.end[cells, None] - 1 - back
+
+
+def _argmax(logits: Tensor) -> Tensor:
+    """One class at a time, which on a CPU is many times faster than ``argmax`` over so few."""
+    best, *others = logits.unbind(1)
     mask = torch.zeros_like(best, dtype=torch.uint8)
-    for class_id, plane in enumerate(planes, 1):
+    for class_id, plane in enumerate(others, 1):
         mask = torch.maximum(mask, (plane > best).to(torch.uint8) * class_id)
-        if class_id + 1 < wide.shape[1]:
+        if class_id < len(others):
             best = torch.maximum(best, plane)
     return mask

@@ -2,14 +2,8 @@
 
 from pathlib import Path
 
-from leafseg.data.photos import OUTPUT_MARK
+from leafseg.data.walking import OUTPUT_MARK, owner
 from leafseg.errors import UsageError
-
-
-def owner(folder: Path) -> str | None:
-    """The command whose output a folder is, if any."""
-    mark = folder / OUTPUT_MARK
-    return mark.read_text(encoding="utf-8") if mark.is_file() else None
 
 
 def claim_folder(folder: Path, command: str) -> Path:

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw, ImageFont
 from leafseg.classes import IGNORE, Classes
 from leafseg.data.preprocessing import resize_mask
 
-VIEWING_SIZE = 1280
+VIEWING_SIZE = 1024
 _TILE, _CAPTION, _GAP = 320, 20, 4
 
 
@@ -26,14 +26,22 @@ def mask_picture(mask: np.ndarray, classes: Classes) -> Image.Image:
     return picture
 
 
+def shrunk(photo: Image.Image, max_side: int | None) -> Image.Image:
+    """A copy whose longer side is ``max_side`` at most."""
+    scale = min(1, (max_side or max(photo.size)) / max(photo.size))
+    width, height = (max(1, round(side * scale)) for side in photo.size)
+    return photo.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=2)
+
+
 def overlay(
-    photo: Image.Image, mask: np.ndarray, classes: Classes, max_side: int | None = VIEWING_SIZE
+    photo: Image.Image, mask: np.ndarray, classes: Classes, max_side: int | None = None
 ) -> Image.Image:
-    """Class colours at 50% over the photo. The background stays as it is."""
-    scale = min(1, (max_side or max(mask.shape)) / max(mask.shape))
-    height, width = (max(1, round(side * scale)) for side in mask.shape)
-    photo = photo.resize((width, height), Image.Resampling.BILINEAR)
-    mask = resize_mask(mask, (height, width))
+    """Class colours at 50% over the photo, which may be smaller than its mask.
+
+    The background stays as it is.
+    """
+    photo = shrunk(photo, max_side) if max_side else photo
+    mask = resize_mask(mask, (photo.height, photo.width))
     opacity = np.full(256, 128, np.uint8)
     opacity[classes.ids("background")] = 0
     colours = mask_picture(mask, classes).convert("RGB")
@@ -42,9 +50,7 @@ def overlay(
 
 def tile(picture: Image.Image) -> Image.Image:
     """A copy that is small enough for a contact sheet."""
-    small = picture.copy()
-    small.thumbnail((_TILE, _TILE))
-    return small
+    return shrunk(picture, _TILE)
 
 
 def contact_sheet(

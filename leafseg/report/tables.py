@@ -3,33 +3,42 @@
 import csv
 import io
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from leafseg.files import replacing
 
 
 def cell(value: Any) -> Any:
     """A value as it is written. An apostrophe keeps spreadsheets from running text."""
+    if isinstance(value, bool):
+        return "TRUE" if value else "FALSE"
     if isinstance(value, float):
-        return "" if math.isnan(value) else f"{value:.6g}"
+        return "" if math.isnan(value) else f"{value:.7g}"
     if isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")):
         return f"'{value}"
     return "" if value is None else value
 
 
+def csv_lines(rows: Iterable[Iterable[Any]]) -> str:
+    buffer = io.StringIO()
+    csv.writer(buffer).writerows(map(cell, row) for row in rows)
+    return buffer.getvalue()
+
+
+def open_csv(path: Path, mode: str, only_ascii: bool) -> IO[str]:
+    """Excel needs a byte order mark to read anything but ASCII. Others are better without one."""
+    encoding = "utf-8" if only_ascii else "utf-8-sig"
+    return path.open(mode, encoding=encoding, errors="backslashreplace", newline="")
+
+
 def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     """Columns come in the order in which the rows first have them."""
     columns = list(dict.fromkeys(key for row in rows for key in row))
-    buffer = io.StringIO()
-    writer = csv.writer(buffer)
-    writer.writerow(map(cell, columns))
-    writer.writerows([cell(row.get(column)) for column in columns] for row in rows)
-    text = buffer.getvalue()
-    with replacing(path) as temporary:
-        # Excel needs the byte order mark to read anything but ASCII.
-        temporary.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig", "replace"))
+    text = csv_lines([columns, *(map(row.get, columns) for row in rows)])
+    with replacing(path) as temporary, open_csv(temporary, "w", text.isascii()) as file:
+        file.write(text)
 
 
 def percent(value: float | None) -> str:

@@ -21,6 +21,7 @@ from leafseg.data.record import reopen, write_record
 from leafseg.data.survey import locate
 from leafseg.errors import DataError, TrainingError, UsageError, WeightsError
 from leafseg.files import StrPath, write_text
+from leafseg.inference.hardware import Hardware
 from leafseg.inference.loading import ModelLike, model_name
 from leafseg.measure import why_no_severity
 from leafseg.models import SegmentationModel
@@ -31,7 +32,6 @@ from leafseg.models.registry import get_entry
 from leafseg.progress import say
 from leafseg.report.survey import describe_problems
 from leafseg.training.finish import finish, plan_scoring
-from leafseg.training.hardware import Hardware
 from leafseg.training.loop import Trainer, part
 from leafseg.training.recipes import Recipe, complete, get_recipe
 from leafseg.training.run import CLASSES, STATE, Run, RunFolder, Settings

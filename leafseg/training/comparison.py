@@ -15,6 +15,7 @@ from leafseg.data.formats.base import read_json
 from leafseg.data.survey import Record, fold_records
 from leafseg.errors import DataError, UsageError
 from leafseg.files import StrPath, write_text
+from leafseg.inference.hardware import Hardware
 from leafseg.inference.loading import parse_arguments
 from leafseg.models.card import markdown_table
 from leafseg.models.summary import count_flops, count_parameters, latency_ms
@@ -23,7 +24,6 @@ from leafseg.report.folders import claim_folder
 from leafseg.report.survey import describe_problems
 from leafseg.report.tables import write_csv
 from leafseg.training.api import train
-from leafseg.training.hardware import Hardware
 from leafseg.training.run import Run
 from leafseg.training.start import starting_model
 

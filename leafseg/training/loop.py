@@ -19,12 +19,12 @@ from leafseg.data.augment import Pair
 from leafseg.data.dataset import LeafDataset
 from leafseg.data.parallel import MAX_THREADS, prefetch
 from leafseg.errors import TrainingError
+from leafseg.inference.hardware import Hardware
 from leafseg.measure import Scores, Tally
 from leafseg.models import save_model
 from leafseg.progress import progress_bar, say
 from leafseg.report.tables import percent, write_csv
 from leafseg.training.batches import CACHE_BYTES, Batches, PhotoCache
-from leafseg.training.hardware import Hardware
 from leafseg.training.losses import SumOfLosses
 from leafseg.training.optim import make_optimizers
 from leafseg.training.run import LOG, RunFolder, Settings

@@ -9,12 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from leafseg.classes import IGNORE
-from leafseg.ops import dice_ce_sums
-
-
-def _two_classes(logits: Tensor) -> Tensor:
-    """A sigmoid's logit is a softmax over (0, logit)."""
-    return torch.cat([torch.zeros_like(logits), logits], 1) if logits.shape[1] == 1 else logits
+from leafseg.ops import dice_ce_sums, two_classes
 
 
 class _FromSums(nn.Module):
@@ -27,7 +22,7 @@ class _FromSums(nn.Module):
         self.ignore_index = ignore_index
 
     def forward(self, logits: Tensor, target: Tensor) -> Tensor:
-        return self.of(*dice_ce_sums(_two_classes(logits), target, self.ignore_index, self.kernel))
+        return self.of(*dice_ce_sums(two_classes(logits), target, self.ignore_index, self.kernel))
 
     def of(self, hits: Tensor, predicted: Tensor, true: Tensor, entropy: Tensor) -> Tensor:
         raise NotImplementedError
@@ -73,7 +68,7 @@ class FocalLoss(nn.Module):
         self.gamma, self.ignore_index = gamma, ignore_index
 
     def forward(self, logits: Tensor, target: Tensor) -> Tensor:
-        logits = _two_classes(logits).to(torch.promote_types(logits.dtype, torch.float32))
+        logits = two_classes(logits).to(torch.promote_types(logits.dtype, torch.float32))
         each = F.cross_entropy(
             logits, target.long(), ignore_index=self.ignore_index, reduction="none"
         )

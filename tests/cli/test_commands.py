@@ -1,5 +1,4 @@
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -51,18 +50,25 @@ def test_predict_gives_each_photo_its_own_files_and_row(run, leaves):
         assert float(row["severity_percent"]) == pytest.approx(result.severity, rel=1e-5)
 
 
-def test_predict_never_writes_over_labels(run, leaves):
-    shutil.copytree(leaves, "d")
-    assert "Choose another" in run("predict", "d/images", "--out", "d", "--overwrite", status=1)
-    assert Path("d/masks/leaf_0.png").read_bytes() == (leaves / "masks/leaf_0.png").read_bytes()
+def test_predict_with_a_scale_then_measure_and_train_on_its_labels(run, leaves):
+    options = "--dpi", 254, "--size", 256, "--labelme"
+    assert "10 of 10" in run("predict", leaves, "--out", "out", *options)  # the masks are left out
+    assert "10 of them in an earlier run" in run("predict", leaves, "--out", "out", *options)
+    run("measure", "out/labelme", "--out", "own", "--pixels-per-mm", 10)
+    for ours, theirs in zip(read_csv("out/results.csv"), read_csv("own/results.csv"), strict=True):
+        assert float(ours["leaf_area_mm2"]) == pytest.approx(int(ours["leaf_area_px"]) / 100)
+        assert float(theirs["leaf_area_mm2"]) == pytest.approx(float(ours["leaf_area_mm2"]), 0.03)
+    run("train", "out/labelme", "--out", "run", "--epochs", 1, "--size", 64, "--model", "mixseg_n")
+    assert Predictor("run").classes.roles == ["background", "leaf", "lesion"]
 
 
-def test_predict_keeps_a_file_that_was_put_among_its_results(run):
-    run("predict", save("in/a.jpg", photo(0)).parent, "--out", "out", "--size", 64)
-    save("in/b.jpg", photo(1))
-    save("out/masks/b.png", b"mine")
-    assert "b.png" in run("predict", "in", "--out", "out", status=1)
-    assert Path("out/masks/b.png").read_bytes() == b"mine"
+def test_explain_replaces_only_its_own_pictures(run):
+    original = save("a.png", photo(0)).read_bytes()
+    for _ in range(2):
+        run("explain", "a.png", "--model", "mixseg_n", "--class", "leaf")
+    assert Image.open("leafseg-explain/a_gradcam_leaf.png").size == (64, 48)
+    assert "would be lost" in run("explain", "a.png", "--out", "a.png", status=1)
+    assert Path("a.png").read_bytes() == original
 
 
 def test_check_drafts_classes_that_work_and_leaves_the_folder_alone(run):
@@ -112,6 +118,14 @@ def test_compare_prints_the_table(run, leaves):
         ("predict . --out out --device tpu", "no device"),
         ("predict . --out out --runtime onnx", "The runtimes are"),
         ("predict . --out out --model gone.onnx", "No such file"),
+        ("predict . --out out --dpi 0", "above 0"),
+        ("predict . --out out --dpi 300 --pixels-per-mm 2", "not both"),
+        ("predict . --out out --tile 5", "64 pixels or more"),
+        ("predict . --out a.jpg", "is a file"),
+        ("explain gone.jpg", "No such file"),
+        ("explain a.jpg --class rust", "It has background, leaf, lesion"),
+        ("explain a.jpg --layer encodr", "Did you mean encoder"),
+        ("measure . --out out", "no annotations"),
         ("export --out m.pt", "must end in .onnx"),
         ("export --out m.onnx --size big", "384x512"),
         ("check .", "no annotations"),

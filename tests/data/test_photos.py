@@ -1,13 +1,17 @@
+import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
+import pillow_heif
 import pytest
 from helpers import photo, save
 from PIL import Image, ImageOps
 
 from leafseg.data import photos
-from leafseg.data.photos import read_photo, walk
+from leafseg.data.photos import read_photo
 from leafseg.data.preprocessing import Preprocessing, resize_mask
+from leafseg.data.walking import is_picture, walk
 from leafseg.errors import DataError
 
 
@@ -47,7 +51,7 @@ def test_other_modes_look_the_same(mode, suffix):
 
 def test_a_missing_heic_extra_is_named(monkeypatch):
     monkeypatch.setattr(photos, "_heic_is_supported", lambda: False)
-    assert photos.is_picture(Path("IMG_1.HEIC"))
+    assert is_picture(Path("IMG_1.HEIC"))
     with pytest.raises(DataError, match=r"\[heic\]"):
         read_photo(save("IMG_1.HEIC", b"ftypheic"))
 
@@ -63,7 +67,7 @@ def test_what_systems_leave_behind_is_no_photo(tmp_path):
     for name in ("a.jpg", "._a.jpg", "__MACOSX/a.jpg", "Thumbs.db", ".trash/b.jpg"):
         save(name, b"x")
     (tmp_path / "loop").symlink_to(tmp_path)
-    assert [p.name for p in walk(tmp_path) if photos.is_picture(p)] == ["a.jpg"]
+    assert [p.name for p in walk(tmp_path) if is_picture(p)] == ["a.jpg"]
 
 
 def test_input_keeps_the_aspect_ratio_and_area():
@@ -83,3 +87,40 @@ def test_resizing_a_mask_neither_blends_nor_shifts():
     mask = rng.integers(0, 9, (7, 5), np.uint8)
     assert (resize_mask(mask.repeat(3, 0).repeat(3, 1), (7, 5)) == mask).all()
     assert resize_mask(np.uint8([[0, 1, 2]]), (1, 1)) == 1  # the centre, not the corner
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_reduced_jpeg_of_odd_size_keeps_its_frame(orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    path = save("a.jpg", photo(0, (521, 777)), exif=exif, quality=95)
+    (small, shape), (whole, expected) = read_photo(path, 64**2), read_photo(path)
+    assert shape == expected and sorted(small.size) == [65, 97]
+    assert abs(pixels(small) - pixels(whole.resize(small.size))).mean() < 1.2
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_a_heic_photo_is_read_upright(orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    pillow_heif.from_pillow(photo(0)).save("a.HEIC", quality=95, exif=exif.tobytes())
+    expected = np.rot90(pixels(photo(0)), -(orientation == 6))
+    assert abs(pixels("a.HEIC") - expected).mean() < 10
+
+
+def test_the_limit_is_ours_and_is_checked_in_the_header(monkeypatch):
+    data = bytearray(save("a.png", photo(0)).read_bytes())
+    data[16:24] = struct.pack(">II", 20_000, 12_501)
+    data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
+    with pytest.raises(DataError, match="20000 x 12501 pixels, and the limit is 250 megapixels"):
+        read_photo(bytes(data))
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert read_photo(save("a.tif", photo(0).convert("RGBA")))[1] == (48, 64)
+    assert Image.MAX_IMAGE_PIXELS == 100
+
+
+def test_a_tiffs_thumbnail_is_passed_over_but_not_its_second_page():
+    save("a.tif", photo(0), save_all=True, append_images=[photo(1, (12, 16))])
+    assert (pixels("a.tif") == pixels(photo(0))).all()
+    with pytest.raises(DataError, match="several pages"):
+        read_photo(save("b.tif", photo(0), save_all=True, append_images=[photo(1)]))

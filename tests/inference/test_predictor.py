@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import TINY, photo, save
+from helpers import TINY, ByColour, iou, painted, photo, save
 from PIL import Image
 
 from leafseg import Predictor, create_model, save_model
@@ -17,10 +17,6 @@ def predictor():
 @pytest.fixture(scope="module")
 def scene():
     return render_leaf(3, (385, 523), diseases=["blight"], backgrounds=["paper"])
-
-
-def iou(a, b):
-    return (a & b).sum() / (a | b).sum()
 
 
 def test_measures_a_rendered_leaf(predictor, scene):
@@ -87,3 +83,36 @@ def test_probabilities_are_not_taken_for_logits():
     assert Predictor(model[:1], size=64)(photo(0)).mask.shape == (48, 64)
     with pytest.raises(UsageError, match="probabilities"):
         Predictor(model, size=64)(photo(0))
+
+
+def test_specks_are_background_unless_they_are_kept():
+    mask = np.zeros((256, 256), np.uint8)
+    mask[9:11, 9:11] = 2
+    assert Predictor(ByColour(), size=256)(painted(mask)).flags == ["no_leaf"]
+    mask[50:200, 50:200], mask[220:240, 20:40], mask[220:230, 100:110] = 1, 1, 1
+    mask[100, 100] = 2
+    result = Predictor(ByColour(), size=256)(painted(mask))
+    assert [leaf.area for leaf in result.leaves] == [150**2, 20**2] and result.lesion_area == 1
+    assert (Predictor(ByColour(), size=256, keep_specks=True)(painted(mask)).mask == mask).all()
+
+
+def test_a_hesitant_model_is_flagged():
+    model, picture = ByColour(), painted(np.pad(np.ones((40, 40), int), 12))
+    assert Predictor(model, size=64)(picture).flags == []
+    for parameter in model.parameters():
+        parameter.data /= 50
+    assert Predictor(model, size=64)(picture).flags == ["unsure"]
+
+
+def test_with_flips_a_flipped_photo_gives_the_flipped_mask():
+    picture = render_leaf(4, (128, 160)).photo
+    flips, plain = (Predictor(size=143, flips=on) for on in (True, False))
+    assert (flips(picture[::-1]).mask[::-1] != flips(picture).mask).sum() <= 1
+    assert (plain(picture[::-1]).mask[::-1] != plain(picture).mask).sum() > 5
+
+
+def test_a_model_of_five_channels_takes_arrays():
+    model = create_model("mixseg_t", in_chans=5, **TINY)
+    bands = np.random.default_rng(0).integers(0, 256, (150, 200, 5), dtype=np.uint8)
+    result = Predictor(model, size=64, tile=64)(bands)
+    assert result.mask.shape == (150, 200) and result.overlay().size == (200, 150)

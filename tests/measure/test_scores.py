@@ -7,7 +7,7 @@ from sklearn import metrics
 
 from leafseg import Classes
 from leafseg.errors import DataError
-from leafseg.measure import Tally, agreement, class_areas, severity, why_no_severity
+from leafseg.measure import Tally, agreement, severity, why_no_severity
 from leafseg.measure.matching import match_classes
 
 PLAIN = Classes.of(["background", "leaf", "lesion"])
@@ -61,9 +61,9 @@ def test_concordance():
 
 
 def test_severity_is_empty_and_never_zero_where_it_is_undefined():
-    areas = class_areas(blocks(), 3)
+    areas = np.bincount(blocks().ravel())
     assert severity(areas, PLAIN) == pytest.approx(100 / 12)
-    assert severity(class_areas(0 * blocks(), 3), PLAIN) is None
+    assert severity([9, 0, 0], PLAIN) is None
     for names in (["background", "leaf", "rust"], ["background", "lesion"]):
         assert severity(areas, Classes.of(names)) is None and why_no_severity(Classes.of(names))
 

@@ -7,7 +7,7 @@ from leafseg.data.formats import coco, labelme, mask_folders, roboflow, voc, yol
 from leafseg.data.formats.base import Found, Problem, fold
 from leafseg.data.formats.mask_values import classes_for_masks
 from leafseg.data.formats.shapes import classes_for_labels, spelling_problems
-from leafseg.data.photos import is_picture, walk
+from leafseg.data.walking import is_picture, walk
 from leafseg.errors import DataError, UsageError, suggest
 
 #: In the order in which they are tried.
@@ -35,7 +35,7 @@ def discover(
         return mask_folders.read_given(images, masks)
     if format is not None and format not in READERS:
         raise UsageError(f"The formats are {', '.join(READERS)}.{suggest(format, READERS)}")
-    files = walk(root)
+    files = walk(root, labels=True)
     failed = None
     for name in [format] if format else READERS:
         found = READERS[name](root, files)

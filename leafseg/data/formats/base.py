@@ -12,7 +12,8 @@ from typing import Any, Literal
 import numpy as np
 
 from leafseg.classes import Classes
-from leafseg.data.photos import Shape, is_picture
+from leafseg.data.photos import Shape
+from leafseg.data.walking import is_picture
 from leafseg.errors import DataError
 
 _SPLIT_WORDS = {

@@ -17,7 +17,7 @@ from leafseg.data.formats.base import (
     words,
 )
 from leafseg.data.formats.mask_file import MaskFile
-from leafseg.data.photos import is_picture, walk
+from leafseg.data.walking import is_picture, walk
 
 _SUFFIX = re.compile(r"[ _.-](masks?|labels?|pseudo|gt|seg|segmentation|annot|annotation)$")
 # Folders of pictures that are neither photos nor class masks.
@@ -77,6 +77,12 @@ def read(root: Path, files: list[Path]) -> Found | None:
         else:
             photos.append(_photo(path, root))
     return _pair(photos, masks) if masks else None
+
+
+def masks_among(root: Path, pictures: list[Path]) -> set[Path]:
+    """The pictures that are named or placed as the mask of another."""
+    found = read(root, pictures)
+    return {sample.annotation.path for sample in found.samples} if found else set()
 
 
 def read_given(images: Path, masks: Path) -> Found:

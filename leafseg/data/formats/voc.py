@@ -7,7 +7,7 @@ from pathlib import Path
 from leafseg.classes import Class, Classes, name_key, plain_role
 from leafseg.data.formats import mask_folders
 from leafseg.data.formats.base import Found, Problem, fold, read_text, split_of
-from leafseg.data.photos import is_picture
+from leafseg.data.walking import is_picture
 from leafseg.errors import DataError
 
 _VOID = ("255", "#e0e0c0")  # VOC's border around objects, as an index and as a colour

@@ -44,6 +44,8 @@ def fold(model: nn.Module, example: Tensor, form: str) -> nn.Module:
 
     model = rewrite(copy.deepcopy(model)).eval()
     convs.fold_other_norms(model, example)
+    if form == "torch-cpu":
+        convs.pointwise_in_onednn(model)
     if form in convs.ONNX_FORMS and isinstance(model, SegmentationModel):
         convs.upsample_in_head(model)
     return model.eval().requires_grad_(False)

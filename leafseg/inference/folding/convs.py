@@ -87,6 +87,17 @@ def _count_readers(output: Tensor) -> Counter[Any]:
     return readers
 
 
+def pointwise_in_onednn(model: nn.Module) -> None:
+    """On one thread, torch keeps 1x1 convolutions from oneDNN, which is faster.
+
+    It does hand over dilated ones, and dilation means nothing to a single tap.
+    """
+    if torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512"):
+        for conv in model.modules():
+            if type(conv) is nn.Conv2d and conv.kernel_size == (1, 1):
+                conv.dilation = (2, 2)
+
+
 def upsample_in_head(model: Any) -> None:
     """The last bilinear upsample as a sub-pixel convolution.
 

@@ -1,0 +1,120 @@
+"""Masks as Labelme files, so that users correct outlines instead of drawing them."""
+
+import hashlib
+import json
+import math
+import shutil
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import ExifTags
+
+from leafseg.classes import Classes
+from leafseg.data.formats.base import read_json
+from leafseg.data.photos import open_picture, read_photo
+from leafseg.errors import DataError
+from leafseg.files import replacing, write_text
+
+#: The key of a hash of the rest of the file, which tells whether anyone has changed it.
+_SEAL = "leafseg_seal"
+_COPIED = {"JPEG": ".jpg", "MPO": ".jpg", "PNG": ".png"}
+#: The files of one photo.
+SUFFIXES = (".jpg", ".png", ".json")
+
+
+def is_corrected(path: Path) -> bool:
+    """Whether a Labelme file is there, and is not as `write_labelme` left it."""
+    try:
+        document = read_json(path) if path.exists() else {_SEAL: _seal({})}
+    except DataError:
+        return True
+    return not isinstance(document, dict) or document.pop(_SEAL, None) != _seal(document)
+
+
+def _seal(document: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def write_labelme(stem: str, photo: Path, mask: np.ndarray, classes: Classes) -> None:
+    """Write ``stem.json`` beside a copy of the photo, unless a corrected one is there."""
+    path = Path(f"{stem}.json")
+    if is_corrected(path):
+        return
+    document = {
+        "version": "5.0.0",
+        "flags": {"model-labelled": True},
+        "shapes": [
+            {
+                "label": name,
+                "points": points,
+                "group_id": None,
+                "shape_type": "polygon",
+                "flags": {},
+            }
+            for name, points in polygons(mask, classes)
+        ],
+        "imagePath": _copy_photo(photo, stem).name,
+        "imageData": None,
+        "imageHeight": mask.shape[0],
+        "imageWidth": mask.shape[1],
+    }
+    write_text(path, json.dumps(document | {_SEAL: _seal(document)}))
+
+
+def _copy_photo(photo: Path, stem: str) -> Path:
+    """As it is where any tool shows it as leafseg saw it, and else as an upright PNG."""
+    with open_picture(photo) as image:
+        plain = image.mode in ("RGB", "L") and not image.has_transparency_data
+        upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+        suffix = _COPIED.get(image.format or "") if plain and upright else None
+        lossy = image.format in ("JPEG", "MPO", "HEIF")
+    target = Path(stem + (suffix or (".jpg" if lossy else ".png")))
+    with replacing(target) as temporary:
+        if suffix:
+            shutil.copyfile(photo, temporary)
+        else:
+            read_photo(photo)[0].save(temporary, quality=95, subsampling=0, compress_level=1)
+    return target
+
+
+def polygons(mask: np.ndarray, classes: Classes) -> list[tuple[str, list[list[float]]]]:
+    """Leaves, each around its lesions too, and then the other classes."""
+    # What nobody draws is the background or, where there is none, the first class.
+    rest = classes.ids("background") or [0]
+    blade, found = classes.ids("leaf")[:1], []
+    tolerance = max(0.7, math.sqrt(mask.size) / 1500)
+    for i in sorted(set(range(len(classes))) - set(rest), key=lambda i: ([i] != blade, i)):
+        table = np.zeros(256, np.uint8)
+        table[[i, *(classes.ids("lesion") if [i] == blade else [])]] = 1
+        contours, tree = cv2.findContours(
+            cv2.LUT(mask, table), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE
+        )
+        outlines: dict[int, list[np.ndarray]] = {}
+        for n, contour in enumerate(contours):
+            parent = tree[0, n, 3]
+            rings = outlines.setdefault(n if parent < 0 else parent, [])
+            rings.insert(0 if parent < 0 else len(rings), _simplified(contour, tolerance))
+        found += [(classes[i].name, _joined(*rings)) for rings in outlines.values()]
+    return found
+
+
+def _simplified(contour: np.ndarray, tolerance: float) -> np.ndarray:
+    """Few enough points to drag. The smaller the shape, the closer they keep to it."""
+    allowed = min(tolerance, 0.02 * math.sqrt(cv2.contourArea(contour)))
+    return cv2.approxPolyDP(contour, allowed, True)[:, 0]
+
+
+def _joined(outer: np.ndarray, *holes: np.ndarray) -> list[list[float]]:
+    """One polygon, which goes round each hole by a cut from its outline's nearest point."""
+    detours: dict[int, list[list[float]]] = {}
+    for hole in holes:
+        near = int(((outer - hole[0]) ** 2).sum(1).argmin())
+        hole = np.roll(hole, -int(((hole - outer[near]) ** 2).sum(1).argmin()), 0)
+        detours.setdefault(near, []).extend(
+            [*hole.tolist(), hole[0].tolist(), outer[near].tolist()]
+        )
+    points = [p for i, point in enumerate(outer.tolist()) for p in (point, *detours.get(i, []))]
+    x, y = points[-1]
+    return points + [[x + 0.25, y], [x, y + 0.25]] * (len(points) < 3)  # Labelme needs three
