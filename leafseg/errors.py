@@ -31,6 +31,4 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 
 def missing_extra(what: str, extra: str) -> UsageError:
-    return UsageError(
-        f'{what} needs the {extra!r} extra. In leafseg\'s folder, run: pip install ".[{extra}]"'
-    )
+    return UsageError(f'{what} needs the {extra!r} extra. Run: pip install "leafseg[{extra}]"')

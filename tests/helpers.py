@@ -2,9 +2,11 @@
 
 import csv
 import json
+import runpy
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -13,6 +15,7 @@ from PIL import Image
 from leafseg import Classes
 from leafseg.data.preprocessing import Preprocessing
 from leafseg.data.survey import survey
+from leafseg.models import registry
 
 ROOT = Path(__file__).parent.parent
 #: A MixSeg that builds and trains in a moment.
@@ -107,3 +110,9 @@ def painted(mask):
 
 def iou(a, b):
     return (a & b).sum() / (a | b).sum()
+
+
+def example(script, *args, run=True):
+    """Run a script of examples/ in this process, and return its globals."""
+    with patch("sys.argv", [script, *map(str, args)]), patch.dict(registry._ENTRIES):
+        return runpy.run_path(ROOT / "examples" / script, run_name="__main__" if run else None)

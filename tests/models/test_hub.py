@@ -1,8 +1,8 @@
 import pytest
-from helpers import TINY, randomised, same_weights, save
+from helpers import TINY, example, randomised, same_weights, save
 from huggingface_hub import constants
 
-from leafseg import LeafsegError, create_model, push_to_hub, save_model
+from leafseg import LeafsegError, create_model, list_models, push_to_hub, save_model
 from leafseg.cli import main
 
 
@@ -66,3 +66,10 @@ def test_a_foreign_repository_is_refused_before_its_weights_are_fetched(hub):
     with pytest.raises(LeafsegError, match="not a leafseg checkpoint"):
         create_model("hf-hub:lab/bert")
     assert not any("safetensors" in path for _, path in hub.requests)
+
+
+def test_the_owner_publishes_all_packaged_weights_with_one_command(hub):
+    example("publish_weights.py", "owner")
+    assert sorted(hub.repos) == [f"owner/{name}" for name in list_models(pretrained=True)]
+    pulled = create_model("hf-hub:owner/mixseg_n.field")
+    assert same_weights(pulled, create_model("mixseg_n.field"))

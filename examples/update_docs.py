@@ -1,0 +1,39 @@
+"""Write the model table into the README, from the registry. --picture redraws docs/result.jpg."""
+
+import re
+import sys
+from pathlib import Path
+
+from PIL import Image
+
+from leafseg import Predictor, list_models
+from leafseg.data.render import render_leaf
+from leafseg.models.summary import parameters_of, weights_of
+
+ROOT = Path(__file__).parent.parent
+SHOWN = ("mixseg_*", "manet_mitb[02]_eca", "manet_pvtv2b2_eca")
+SCENES = (("rust", "paper"), ("brown_spot", "wood"), ("blight", "soil"), ("grey_spot", "foliage"))
+
+
+def with_model_table(text):
+    rows = ["| Model | Parameters (M) | Leaf weights |", "| --- | --- | --- |"]
+    for name in sorted(list_models(SHOWN), key=lambda n: (n[:3] != "mix", parameters_of(n))):
+        weights = ", ".join(f"`{tag}` ({terms})" for tag, terms in weights_of(name).items())
+        rows.append(f"| `{name}` | {parameters_of(name) / 1e6:.2f} | {weights or 'none yet'} |")
+    return re.sub(r"\| Model \| Parameters.*?\n\n", "\n".join(rows) + "\n\n", text, flags=re.S)
+
+
+def picture():
+    predictor, sheet = Predictor(), Image.new("RGB", (4 * 324 - 4, 2 * 244 - 4), "white")
+    for seed, (disease, background) in enumerate(SCENES):
+        photo = render_leaf(seed, (576, 768), diseases=[disease], backgrounds=[background]).photo
+        for row, image in enumerate((Image.fromarray(photo), predictor(photo).overlay())):
+            sheet.paste(image.resize((320, 240)), (324 * seed, 244 * row))
+    return sheet
+
+
+if __name__ == "__main__":
+    readme = ROOT / "README.md"
+    readme.write_text(with_model_table(readme.read_text("utf-8")), "utf-8")
+    if "--picture" in sys.argv:
+        picture().save(ROOT / "docs/result.jpg", quality=85)
