@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,12 +38,12 @@ def is_temporary(path: Path) -> bool:
     return bool(re.fullmatch(r"\.[0-9a-f]{32}(\.\w+)?", path.name))
 
 
-def digest_of(path: Path) -> str | None:
-    """A hash of a file's content. None if it cannot be read."""
+def digest_of(path: Path, size: int = sys.maxsize) -> str | None:
+    """A hash of a file's content, or of its first bytes. None if it cannot be read."""
     digest = hashlib.sha256()
     try:
         with path.open("rb") as file:
-            while block := file.read(1 << 20):
+            while block := file.read(min(1 << 20, size - file.tell())):
                 digest.update(block)
     except OSError:
         return None

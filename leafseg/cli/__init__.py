@@ -1,5 +1,6 @@
 """The ``leafseg`` command. Each command imports what it needs when it runs, so help is quick."""
 
+import io
 import os
 import sys
 import warnings
@@ -50,6 +51,8 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
 
 def main(args: Sequence[str] | None = None) -> None:
     """Run a command. A problem that the user can put right ends it with a message and status 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # for file names that its encoding lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

@@ -128,6 +128,8 @@ def _conclude(summary: "Summary") -> None:
     print(f"Measured {len(measured)} of {len(measured) + len(errors)} photos{earlier}.")
     if summary.flags:
         print("Flagged:", ", ".join(f"{count} {flag}" for flag, count in summary.flags.items()))
+    if noted := [note for name, note in summary.notes.items() if measured[name] is not None]:
+        print(f"{len(noted)} photo(s) have a note, such as: {noted[0]}")
     print(f"Open {summary.folder / 'report.html'}. The table is results.csv, beside it.")
     for error in errors[:_LISTED]:
         print(f"Error: {error}", file=sys.stderr)

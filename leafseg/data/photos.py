@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from leafseg.data.walking import HEIC
 from leafseg.errors import DataError, missing_extra
@@ -20,7 +20,19 @@ PhotoLike = StrPath | bytes | Image.Image | np.ndarray
 Shape = tuple[int, int]  # height, width
 
 MAX_PIXELS = 250_000_000
+#: Pillow would open most of these as TIFFs, and return their thumbnails.
+RAW = {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2"}
 _STRIP = 1 << 24
+#: For each EXIF orientation. ImageOps.exif_transpose fails on a fault in any other tag.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 _pillows_limit = threading.RLock()
 
 
@@ -51,6 +63,8 @@ def open_picture(source: StrPath | bytes) -> Iterator[Image.Image]:
     label = "the embedded picture" if isinstance(source, bytes) else os.fspath(source)
     if not _heic_is_supported() and Path(label).suffix.lower() in HEIC:
         raise DataError(str(missing_extra(f"{label} is a HEIC photo, which", "heic")))
+    if Path(label).suffix.lower() in RAW:
+        raise DataError(f"{label} is a RAW photo. Export it as a JPEG or a TIFF.")
     try:
         with ExitStack() as stack:
             with _pillows_limit:
@@ -84,7 +98,7 @@ def read_photo(source: PhotoLike, min_pixels: int | None = None) -> tuple[Image.
     if isinstance(source, np.ndarray):
         source = _from_array(source)
     if isinstance(source, Image.Image):
-        image = _to_rgb(ImageOps.exif_transpose(source))
+        image = _to_rgb(upright(source))
         return image, (image.height, image.width)
     if not isinstance(source, (str, os.PathLike, bytes)):
         raise DataError(f"A photo is a path, a PIL image or an array, not {type(source).__name__}.")
@@ -92,9 +106,10 @@ def read_photo(source: PhotoLike, min_pixels: int | None = None) -> tuple[Image.
         _require_one_page(image)
         if min_pixels and image.format in ("JPEG", "MPO"):
             return _read_reduced(image, min_pixels)
-        image.load()  # a TIFF turns itself upright here, and drops its orientation tag
-        upright = _to_rgb(_turn(image))
-    return upright, (upright.height, upright.width)
+        if (turned := upright(image)) is not image:
+            image.close()  # frees its pixels
+        rgb = _to_rgb(turned)
+    return rgb, (rgb.height, rgb.width)
 
 
 def _require_one_page(image: Image.Image) -> None:
@@ -119,13 +134,16 @@ def _read_reduced(image: Image.Image, min_pixels: int) -> tuple[Image.Image, Sha
         image = image.resize(
             size, Image.Resampling.BICUBIC, (0, 0, width / factor, height / factor)
         )
-    return _to_rgb(_turn(image)), (width, height) if sideways else (height, width)
+    return _to_rgb(upright(image)), (width, height) if sideways else (height, width)
 
 
-def _turn(image: Image.Image) -> Image.Image:
-    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-        ImageOps.exif_transpose(image, in_place=True)
-    return image
+def upright(image: Image.Image) -> Image.Image:
+    image.load()  # a TIFF turns itself here, and drops its orientation tag
+    if (turn := _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))) is None:
+        return image
+    turned = image.transpose(turn)
+    turned.info = {key: value for key, value in image.info.items() if key == "transparency"}
+    return turned
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

@@ -1,6 +1,7 @@
 """List the files of a folder, without what leafseg itself wrote there."""
 
 import os
+import re
 from pathlib import Path
 
 HEIC = {".heic", ".heif"}
@@ -9,7 +10,8 @@ SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", 
 OUTPUT_MARK = ".leafseg-output"
 #: In a folder of results: what a rerun needs, and the predictions as labels to correct.
 RESULTS_STATE, PREDICTED_LABELS = ".leafseg-results", "labelme"
-_SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
+# A dot before a digit starts a dose, as in ".5 mM".
+_HIDDEN_FOLDER = re.compile(r"\.\D|(__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume .*|lost\+found)$")
 
 
 def is_picture(path: Path) -> bool:
@@ -40,7 +42,7 @@ def walk(folder: Path, labels: bool = False) -> list[Path]:
             folders.clear()
             continue
         seen.add(here.resolve())
-        folders[:] = sorted(f for f in folders if f[0] != "." and f not in _SYSTEM_FOLDERS)
+        folders[:] = sorted(f for f in folders if not _HIDDEN_FOLDER.match(f))
         found += [here / name for name in names if name[0] != "."]
     return sorted(found)
 

@@ -92,8 +92,10 @@ def explain(
 
 def save_explanation(found: Explanation, photo: Path, out: Path | None) -> Path:
     """Write the overlay to a file or into a folder. It replaces no picture but one of its kind."""
-    path = out.expanduser() if out else claim_folder(Path("leafseg-explain"), "explain")
-    if path.is_dir() or not path.suffix:
+    path = (out or Path("leafseg-explain")).expanduser()
+    if not path.exists() and not path.suffix:
+        claim_folder(path, "explain")
+    if path.is_dir():
         path /= re.sub(r"[^\w .=+-]", "_", f"{photo.stem}_gradcam_{found.name}.png")
     if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise UsageError(f"{path} must be a folder, or end in .png or .jpg.")

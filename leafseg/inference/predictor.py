@@ -34,6 +34,7 @@ SPECK_AREA = 3e-4
 class Segmentation(NamedTuple):
     mask: np.ndarray
     unsure_percent: float
+    specks_px: int
 
 
 class Predictor:
@@ -140,9 +141,8 @@ class Predictor:
             kernel = "upsample_argmax" in self.model.kernels or None
             mask = upsample_argmax(logits, photo.shape, kernel)[0].cpu().numpy()
             counts = count_unsure(logits, classes)
-        if not self.keep_specks:
-            erase_specks(mask, classes, SPECK_AREA * seen)
-        return Segmentation(mask, float(100 * counts[0] / max(counts[1], 1)))
+        specks = 0 if self.keep_specks else erase_specks(mask, classes, SPECK_AREA * seen)
+        return Segmentation(mask, float(100 * counts[0] / max(counts[1], 1)), specks)
 
     def measure(self, segmentation: Segmentation, photo: PhotoLike) -> Result:
         measured = measure_mask(segmentation.mask, self.mask_classes)

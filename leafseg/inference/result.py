@@ -24,6 +24,8 @@ class Result(Measurements):
     photo: PhotoLike = field(repr=False)
     #: The share of the leaf, or of the photo where no class is leaf, that the model is unsure of.
     unsure_percent: float
+    #: Pixels of tiny pieces of tissue that were made background.
+    specks_px: int
     #: What the model computed in: fp32, bf16, fp16 or int8.
     precision: str
 

@@ -1,11 +1,11 @@
 """`measure_mask`: everything that one mask says."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from leafseg.classes import IGNORE, Classes, ClassesLike
+from leafseg.classes import Classes, ClassesLike
 from leafseg.errors import DataError
 from leafseg.measure.regions import Leaf, Lesion, geometry, reading_order, tissue_of
 from leafseg.measure.runs import Runs
@@ -51,9 +51,14 @@ class Measurements(Tissue):
 
 
 def measure_mask(
-    mask: ArrayLike, classes: ClassesLike = ("background", "leaf", "lesion")
+    mask: ArrayLike,
+    classes: ClassesLike = ("background", "leaf", "lesion"),
+    ignore: int | None = None,
 ) -> Measurements:
-    """Measure a height x width array of class ids. Pixels of 255 count as no class."""
+    """Measure a height x width array of class ids. Pixels of ``ignore`` count as no class.
+
+    With two classes, a mask of 0 and 255 is read as 0 and 1.
+    """
     mask, classes = np.asarray(mask), Classes.of(classes)
     if mask.ndim != 2 or not mask.size or mask.dtype.kind not in "iub":
         raise DataError(
@@ -63,9 +68,14 @@ def measure_mask(
     runs, count = Runs.of(mask.view(np.uint8) if mask.dtype == bool else mask), len(classes)
     if len(runs) > MAX_RUNS:
         raise DataError(f"The mask is noise: its class changes over {MAX_RUNS:,} times.")
-    runs = runs[runs.value != IGNORE]
+    runs = runs[runs.value != ignore]
+    if count == 2 and np.isin(runs.value, (0, 255)).all():
+        runs = replace(runs, value=runs.value.clip(0, 1))
     if strange := runs.value[(runs.value < 0) | (runs.value >= count)].tolist():
-        raise DataError(f"The mask has the value {strange[0]}, but ids go from 0 to {count - 1}.")
+        raise DataError(
+            f"The mask has the value {strange[0]}, but the ids of {', '.join(classes.names)} go "
+            f"from 0 to {count - 1}. Give other classes, or ignore={strange[0]}."
+        )
 
     parts, spots = tissue_of(runs, classes), runs.among(classes.ids("lesion"))
     tissue = parts.merged()

@@ -95,10 +95,15 @@ def tissue_of(runs: Runs, classes: Classes) -> Runs:
     return runs.among(leaf and leaf + classes.ids("lesion"))
 
 
-def erase_specks(mask: np.ndarray, classes: Classes, smallest: float) -> None:
-    """Turn tiny pieces of tissue into background, in place: they would each count as a leaf."""
-    if classes.ids("background") and not classes.ids(None):
-        tissue = tissue_of(Runs.of(mask), classes).merged()
-        area = tissue.total(tissue.length)
-        specks = area < max(smallest, SPECK_SHARE * area.max(initial=0))
-        tissue[specks[tissue.piece]].fill(mask, classes.ids("background")[0])
+def erase_specks(mask: np.ndarray, classes: Classes, smallest: float) -> int:
+    """Turn tiny pieces of tissue, which would each count as a leaf, into background.
+
+    It works in place, and returns how many pixels it changed.
+    """
+    if not classes.ids("background") or classes.ids(None):
+        return 0
+    tissue = tissue_of(Runs.of(mask), classes).merged()
+    area = tissue.total(tissue.length)
+    specks = area < max(smallest, SPECK_SHARE * area.max(initial=0))
+    tissue[specks[tissue.piece]].fill(mask, classes.ids("background")[0])
+    return int(area[specks].sum())

@@ -79,9 +79,10 @@ def write_report(
     card: Mapping[str, Any],
 ) -> None:
     """``entries`` is called twice, so that they need not all be in memory."""
-    whole, folders = Group(), defaultdict[str, Group](Group)
+    whole, folders, noted = Group(), defaultdict[str, Group](Group), 0
     for entry in entries():
         whole.add(entry)
+        noted += bool(entry.row.get("note")) and entry.row["severity_percent"] is not None
         folders[entry.name.rpartition("/")[0]].add(entry)
     unit = "mm2" if settings["pixels_per_mm"] else "px"
     diseases = [classes[i].name for i in classes.ids("lesion")]
@@ -101,7 +102,7 @@ def write_report(
             "unsure": row.get("unsure_percent"),
             "leaves": marks,
             "flags": _flags(entry),
-            "error": row.get("error"),
+            "note": row.get("error") or row.get("note") or None,
         }
         return {key: _short(value) for key, value in fields.items() if value not in (None, [])}
 
@@ -118,6 +119,7 @@ def write_report(
         title=title,
         today=date.today().isoformat(),
         whole=whole,
+        noted=noted,
         folders=dict(sorted(folders.items())) if 1 < len(folders) <= _MOST_GROUPS else {},
         flags=FLAGS,
         legend=zip(classes, classes.colours, strict=True),

@@ -23,6 +23,8 @@ class Entry:
     lines: dict[str, str]
     #: Each leaf's x and y as shares of the photo, and its severity.
     leaves: list[list[Any]] = field(default_factory=list)
+    #: Whether it was written as a Labelme file too.
+    labelme: bool = False
 
     def line(self) -> bytes:
         return json.dumps(vars(self)).encode() + b"\n"

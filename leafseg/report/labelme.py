@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags
 
-from leafseg.classes import Classes
+from leafseg.classes import Class, Classes, name_key
 from leafseg.data.formats.base import read_json
 from leafseg.data.photos import open_picture, read_photo
 from leafseg.errors import DataError
@@ -31,6 +31,14 @@ def is_corrected(path: Path) -> bool:
     except DataError:
         return True
     return not isinstance(document, dict) or document.pop(_SEAL, None) != _seal(document)
+
+
+def write_classes(path: Path, classes: Classes) -> None:
+    """The ``classes.yaml`` beside the files. Corrected ones may still use its earlier classes."""
+    earlier = Classes.of(path) if path.exists() and any(path.parent.rglob("*.json")) else ()
+    known = {name_key(label) for entry in earlier for label in (entry.name, *entry.values)}
+    if new := [Class(c.name, c.role) for c in classes if name_key(c.name) not in known]:
+        write_text(path, Classes((*earlier, *new)).to_yaml())
 
 
 def _seal(document: dict[str, Any]) -> str:

@@ -9,6 +9,7 @@ from leafseg.classes import IGNORE, Classes
 from leafseg.data.preprocessing import resize_mask
 
 VIEWING_SIZE = 1024
+_JPEG_SIDE = 65_500  # the most that the format holds
 _TILE, _CAPTION, _GAP = 320, 20, 4
 
 
@@ -28,7 +29,7 @@ def mask_picture(mask: np.ndarray, classes: Classes) -> Image.Image:
 
 def shrunk(photo: Image.Image, max_side: int | None) -> Image.Image:
     """A copy whose longer side is ``max_side`` at most."""
-    scale = min(1, (max_side or max(photo.size)) / max(photo.size))
+    scale = min(1, min(max_side or _JPEG_SIDE, _JPEG_SIDE) / max(photo.size))
     width, height = (max(1, round(side * scale)) for side in photo.size)
     return photo.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=2)
 

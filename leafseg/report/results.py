@@ -96,12 +96,18 @@ class Tables:
         ]
 
     def entry(
-        self, name: str, digest: str | None, stem: str, found: Measurements, shape: Sequence[int]
+        self,
+        name: str,
+        digest: str | None,
+        stem: str,
+        found: Measurements,
+        shape: Sequence[int],
+        notes: Sequence[str],
     ) -> Entry:
         rows = found.tables(self.pixels_per_mm)
         rows["results"][0] |= {extra: getattr(found, extra) for extra in self.extras} | {
             "flags": " ".join(found.flags),
-            "note": found.note,
+            "note": " ".join(filter(None, (found.note, *notes))),
             "width_px": shape[1],
             "height_px": shape[0],
             "mask": f"masks/{stem}{PICTURES['masks']}",

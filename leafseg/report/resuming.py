@@ -19,11 +19,12 @@ from leafseg.errors import DataError, UsageError
 from leafseg.files import digest_of, is_temporary, write_text
 from leafseg.progress import say
 from leafseg.report import labelme
-from leafseg.report.journal import Journal
+from leafseg.report.journal import Entry, Journal
 from leafseg.report.results import PICTURES, TABLES
 
 REPORT = "report.html"
 _TABLE_FILES = [f"{table}.csv" for table in TABLES]
+_FEW = 3
 _OTHER_OUT = "Choose another --out, or give --overwrite to replace them."
 
 
@@ -36,8 +37,9 @@ class Plan:
     place: str
     #: For each photo, the path of its pictures.
     stems: dict[str, str]
-    #: The digests of the tables, once the run has finished.
-    tables: dict[str, str | None] = field(default_factory=dict)
+    #: The size and digest of each table. Until the run has finished, it appends to them.
+    tables: dict[str, list[Any]] = field(default_factory=dict)
+    finished: bool = False
 
 
 class ResultsFolder:
@@ -64,10 +66,11 @@ class ResultsFolder:
             raise UsageError(f"Another run is writing to {self.path}.") from error
         earlier = self._earlier_plan()
         done = set() if overwrite else self._unchanged(earlier)
-        done = {name for name in done if reuse and self._is_whole(name, earlier, folders)}
+        entries = (entry for entry in self.journal.entries() if reuse and entry.name in done)
+        done = {entry.name for entry in entries if self._is_whole(entry, folders)}
         ours = set(earlier.stems.values())
         for stem in set(self.plan.stems.values()) - ours:
-            if found := next(filter(Path.exists, self._files(stem, PICTURES)), None):
+            if found := next(filter(Path.exists, self._pictures(stem)), None):
                 raise UsageError(f"{found} is no result of leafseg's. Move it away first.")
 
         self._set_aside_edited_tables(earlier)
@@ -80,9 +83,12 @@ class ResultsFolder:
         write_text(self._plan_file, json.dumps(asdict(self.plan)))
         return done
 
-    def seal(self) -> None:
-        tables = {name: digest_of(self.path / name) for name in _TABLE_FILES}
-        write_text(self._plan_file, json.dumps(asdict(replace(self.plan, tables=tables))))
+    def seal(self, finished: bool) -> None:
+        """Note the tables as they are, so that the next run can tell whether they were edited."""
+        paths = (self.path / name for name in _TABLE_FILES)
+        tables = {path.name: [path.stat().st_size, digest_of(path)] for path in paths}
+        plan = replace(self.plan, tables=tables, finished=finished)
+        write_text(self._plan_file, json.dumps(asdict(plan)))
 
     def close(self) -> None:
         self._lock.release()
@@ -124,20 +130,28 @@ class ResultsFolder:
         dropped = digests.keys() - self.plan.stems.keys()
         if earlier.place != self.plan.place:  # a moved folder, or another with the same names
             lost = len(same) < len(digests)
-        else:  # a few photos may have been deleted, but not the whole set swapped
-            lost = len(dropped) > len(same) or any((self.photos.base / n).exists() for n in dropped)
+        else:  # photos may have been changed or deleted, but not the whole set swapped
+            swapped = len(dropped) > len(same) or (not same and len(digests) > _FEW)
+            lost = swapped or any((self.photos.base / name).exists() for name in dropped)
         if lost:
             raise UsageError(f"{self.path} holds the results of other photos. {_OTHER_OUT}")
         if dropped:
             say(f"{len(dropped)} photo(s) are gone, such as {min(dropped)}. So are their results.")
+        if changed := set(shared) - same:
+            say(f"{len(changed)} photo(s) have changed, such as {min(changed)}.")
         return same
 
-    def _is_whole(self, name: str, earlier: Plan, folders: Collection[str]) -> bool:
-        stem = self.plan.stems[name]
-        return earlier.stems.get(name) == stem and all(map(Path.exists, self._files(stem, folders)))
+    def _is_whole(self, entry: Entry, folders: Collection[str]) -> bool:
+        """A single Labelme file that is gone was deleted on purpose, and stays so."""
+        labelled = entry.labelme and (self.path / PREDICTED_LABELS).is_dir()
+        return (
+            entry.stem == self.plan.stems[entry.name]
+            and all(map(Path.exists, self._pictures(entry.stem)))
+            and (labelled or PREDICTED_LABELS not in folders)
+        )
 
-    def _files(self, stem: str, folders: Collection[str]) -> Iterator[Path]:
-        return (self.path / folder / (stem + PICTURES.get(folder, ".json")) for folder in folders)
+    def _pictures(self, stem: str) -> Iterator[Path]:
+        return (self.path / folder / (stem + suffix) for folder, suffix in PICTURES.items())
 
     def _remove(self, stems: set[str]) -> None:
         """By listing the folders, so that no stored path leads out of them. Corrections stay."""
@@ -155,9 +169,10 @@ class ResultsFolder:
                     path.unlink()
 
     def _set_aside_edited_tables(self, earlier: Plan) -> None:
-        for name, digest in earlier.tables.items():
+        for name, (size, digest) in earlier.tables.items():
             path = self.path / name
-            if name in _TABLE_FILES and digest_of(path) not in (None, digest):
+            found = digest_of(path) if earlier.finished else digest_of(path, size)
+            if name in _TABLE_FILES and found not in (None, digest):
                 copies = (path.with_stem(f"{path.stem}_edited_{n}") for n in count(1))
                 copy = path.rename(next(copy for copy in copies if not copy.exists()))
                 say(f"{path} was edited, and is kept as {copy.name}.")

@@ -124,3 +124,10 @@ def test_a_tiffs_thumbnail_is_passed_over_but_not_its_second_page():
     assert (pixels("a.tif") == pixels(photo(0))).all()
     with pytest.raises(DataError, match="several pages"):
         read_photo(save("b.tif", photo(0), save_all=True, append_images=[photo(1)]))
+
+
+def test_a_fault_in_another_exif_tag_does_not_stop_the_turn():
+    tags = struct.pack("<HHIIHHI4s", 0x0112, 3, 1, 6, 0x011A, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0\x08\0\0\0\x02\0" + tags + bytes(4)
+    turned, shape = read_photo(save("a.jpg", photo(0), exif=exif))
+    assert shape == read_photo(turned)[1] == (64, 48)

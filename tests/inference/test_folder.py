@@ -1,5 +1,6 @@
 """`predict` on folders: the outputs, and that nothing is lost or mixed."""
 
+import base64
 import json
 import os
 import shutil
@@ -13,10 +14,10 @@ import numpy as np
 import pandas
 import pytest
 import torch
-from helpers import ByColour, blocks, painted, python, read_csv, save
+from helpers import ByColour, blocks, painted, photo, python, read_csv, save
 from PIL import Image
 
-from leafseg import Predictor, measure_labels, open_dataset, predict
+from leafseg import Classes, Predictor, measure_labels, open_dataset, predict
 from leafseg.errors import UsageError
 
 SEVERITY = 100 * 128 / 1536
@@ -178,6 +179,53 @@ def test_measure_labels_gives_the_true_figures(leaves):
     mask = np.asarray(Image.open(leaves / "masks/leaf_3.png"))
     assert summary.severities["images/leaf_3.jpg"] == 100 * (mask == 2).sum() / (mask > 0).sum()
     assert "Measured from labels" in Path("out/report.html").read_text("utf-8")
+
+
+def test_measure_labels_says_what_it_mended_and_shows_no_paths():
+    photos("a.png", "b.png")
+    stray = painted(blocks((64, 64)))
+    stray[8, 8:20] = 130, 195, 130
+    save("truth/a.png", stray)
+    save("truth/b.png", painted(blocks()))
+    classes = {"background": "#ffffff", "leaf": "#289628", "lesion": "#aa2828"}
+    classes = {name: {"value": value} for name, value in classes.items()}
+    summary = measure_labels(None, "out", images="in", masks="truth", classes=classes)
+    assert "12" in summary.notes["a.png"] and list(summary.errors) == ["b.png"]
+    assert not any(bytes(Path.cwd()) in data for data in contents("out").values())
+
+
+def test_deleted_labelme_files_stay_deleted_and_unchanged_ones_are_named(model):
+    predict(photos("a.png", "b.png", "c.png"), "out", model, labelme=True)
+    Path("out/labelme/b.json").unlink()
+    document = json.loads(Path("out/labelme/a.json").read_text())
+    embedded = base64.b64encode(Path("in/a.png").read_bytes()).decode()
+    save("out/labelme/a.json", document | {"imageData": embedded})
+    assert predict("in", "out", model, labelme=True).reused == 3
+    summary = measure_labels("out/labelme", "own")
+    assert list(summary.severities) == ["a.png", "c.png"] and list(summary.notes) == ["c.png"]
+    other = ByColour()
+    other.classes = Classes.of({"background": None, "leaf": None, "rust": "lesion"})
+    predict("in", "out", Predictor(other, size=64), labelme=True, overwrite=True)
+    assert open_dataset("out/labelme").classes.names[2:] == ["lesion", "rust"]
+
+
+def test_only_true_masks_and_raw_twins_are_left_out(model):
+    for name in ("WT/1.tif", "GT/1.tif", ".5 mM/2.png", "images/a.jpg", "b.gif"):
+        save(f"in/{name}", photo(0))
+    save("in/masks/a.jpg", Image.fromarray(leaf()).resize((640, 640), Image.Resampling.NEAREST))
+    for name in ("images/a.CR2", "c.dng", "notes.txt"):
+        save(f"in/{name}", photo(0), format="TIFF")
+    for inputs in ("in", sorted(Path("in").iterdir())):
+        summary = predict(inputs, "out", model)
+        assert len(summary.severities) == 5 and "RAW" in summary.errors.pop("c.dng")
+        assert not summary.errors and "masks/a.jpg" not in summary.severities
+
+
+def test_next_weeks_photos_under_the_same_names_do_not_replace_the_results(model):
+    names = ["a.png", "b.png", "c.png", "d.png"]
+    predict(photos(*names), "out", model)
+    with pytest.raises(UsageError, match="other photos"):
+        predict(photos(*names[::-1]), "out", model)
 
 
 def test_a_killed_run_continues_and_torchrun_gives_the_same_table(leaves):

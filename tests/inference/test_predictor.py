@@ -93,6 +93,7 @@ def test_specks_are_background_unless_they_are_kept():
     mask[100, 100] = 2
     result = Predictor(ByColour(), size=256)(painted(mask))
     assert [leaf.area for leaf in result.leaves] == [150**2, 20**2] and result.lesion_area == 1
+    assert result.specks_px == 104
     assert (Predictor(ByColour(), size=256, keep_specks=True)(painted(mask)).mask == mask).all()
 
 

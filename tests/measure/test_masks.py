@@ -43,7 +43,7 @@ def test_random_masks_match_scikit_image(seed):
     cells = rng.choice(6, rng.integers(1, 30, 2), p=rng.dirichlet(np.ones(6))).astype(np.uint8)
     mask = cv2.resize(cells, rng.integers(1, 60, 2), interpolation=cv2.INTER_NEAREST)
     mask[mask == 5] = 255
-    found, tissue = measure_mask(mask, TWO), label((mask > 0) & (mask < 4))
+    found, tissue = measure_mask(mask, TWO, ignore=255), label((mask > 0) & (mask < 4))
     spots = label(mask * ((mask == 2) | (mask == 3)))
 
     def counterpart(region, labels):
@@ -94,10 +94,16 @@ def test_what_is_undefined_is_none():
     assert measure_mask(mask, ["leaf", "lesion"]).flags == []  # a close-up, which is always cut
 
 
-@pytest.mark.parametrize("mask", [np.zeros((2, 2, 3), int), np.ones((2, 2)), [[3]], [[-1]], [[]]])
+@pytest.mark.parametrize(
+    "mask", [np.zeros((2, 2, 3), int), np.ones((2, 2)), [[3]], [[0, 255]], [[-1]], [[]]]
+)
 def test_a_mask_that_is_not_class_ids(mask):
     with pytest.raises(DataError, match="mask"):
         measure_mask(mask)
+
+
+def test_a_mask_of_0_and_255_has_two_classes():
+    assert measure_mask(np.uint8([[0, 0, 0, 255]]), ["leaf", "lesion"]).severity == 25
 
 
 def test_horsfall_barratt_grades_include_their_upper_limit():

@@ -79,6 +79,8 @@ class Sample:
     path: Path
     annotation: Annotation
     split: str | None = None
+    #: The file that an embedded photo was taken from, if it is there.
+    original: Path | None = None
 
     @property
     def photo(self) -> Path | bytes:

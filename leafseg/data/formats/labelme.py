@@ -97,9 +97,9 @@ def read(root: Path, files: list[Path]) -> Found | None:
             continue
         labels.update(own)
         split = split_of([*folders(photo or path, root), *folders(path, root)])
-        found.samples.append(
-            Sample(path if embedded or not photo else photo, LabelmeFile(path, embedded), split)
-        )
+        source = path if embedded or not photo else photo
+        original = None if photo in used else photo
+        found.samples.append(Sample(source, LabelmeFile(path, embedded), split, original))
         if photo:
             used[photo] = path
     if not found.samples and not found.problems:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from leafseg.classes import IGNORE, Classes
 from leafseg.data.formats.base import Annotation, Problem, UnknownValue
-from leafseg.data.photos import Shape, open_picture
+from leafseg.data.photos import Shape, open_picture, upright
 from leafseg.errors import DataError
 
 #: Values below this are taken for class numbers, and those above for grey levels.
@@ -55,10 +55,8 @@ class Raster:
 
 
 def read_raster(path: Path) -> Raster:
-    with open_picture(path) as image:
-        lossy = image.format in ("JPEG", "MPO", "WEBP")
-        image.load()
-        ImageOps.exif_transpose(image, in_place=True)
+    with open_picture(path) as file:
+        image, lossy = upright(file), file.format in ("JPEG", "MPO", "WEBP")
         if image.mode == "P":
             used = np.array(image.getcolors(256))
             palette = np.reshape([*(image.getpalette("RGB") or []), *[0] * 768], (-1, 3))

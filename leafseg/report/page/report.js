@@ -53,7 +53,7 @@ function card(photo, index) {
     { className: "card", onclick: () => view(index) },
     ...(photo.url ? [picture("previews", "Photo"), picture("overlays", "Overlay")] : []),
     element("span", { className: "name" }, photo.name),
-    element("span", {}, ...figures, photo.error ?? "", ...(photo.flags ?? []).map((flag) => element("span", { className: "flag" }, shared.flags[flag]))),
+    element("span", {}, ...figures, photo.url ? "" : photo.note, ...(photo.flags ?? []).map((flag) => element("span", { className: "flag" }, shared.flags[flag]))),
   );
 }
 
@@ -83,7 +83,7 @@ function view(index) {
     ["Unsure area", photo.unsure, percent],
     ...leaves.map(([, , severity], i) => [`Leaf ${i + 1}`, severity, percent]),
     ["Flags", photo.flags, (flags) => flags.map((flag) => shared.flags[flag]).join(", ")],
-    ["Reason", photo.error, String],
+    ["Note", photo.note, String],
   ].filter(([, value]) => value != null);
   $("name").textContent = photo.name;
   $("details").replaceChildren(...details.map(([name, value, text]) => element("div", {}, element("dt", {}, name), element("dd", {}, text(value)))));
