@@ -152,7 +152,7 @@ class Classes(Sequence[Class]):
         """The text of a ``classes.yaml``. Roles that are not known are left as ``?``."""
         lines = []
         for entry in [*self, *([Class(IGNORE_NAME, None, self.ignored)] if self.ignored else [])]:
-            values = [int(v) if v.isascii() and v.isdigit() else v for v in entry.values]
+            values = [int(v) if re.fullmatch("[0-9]{1,9}", v) else v for v in entry.values]
             fields: dict[str, Any] = {}
             if values:
                 fields["value"] = values[0] if len(values) == 1 else values

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from leafseg.classes import Classes
 from leafseg.files import replacing
 from leafseg.measure import Scores
 
@@ -22,7 +23,8 @@ def _save(figure: Figure, path: Path) -> None:
         figure.savefig(temporary, dpi=130)
 
 
-def plot_curves(log: Sequence[Mapping[str, Any]], names: Sequence[str], path: Path) -> None:
+def plot_curves(log: Sequence[Mapping[str, Any]], classes: Classes, path: Path) -> None:
+    names, colours = classes.names, np.array(classes.colours) / 255
     figure = Figure((10, 4), layout="constrained")
     left, right = figure.subplots(1, 2)
     left.plot([row["epoch"] for row in log], [row["loss"] for row in log], ".-")
@@ -30,8 +32,8 @@ def plot_curves(log: Sequence[Mapping[str, Any]], names: Sequence[str], path: Pa
     scored = [row for row in log if "val_miou" in row]
     epochs = [row["epoch"] for row in scored]
     curves = [
-        right.plot(epochs, 100 * np.array([row[key] for row in scored], float), ".-")[0]
-        for key in [f"val_iou_{name}" for name in names]
+        right.plot(epochs, 100 * np.array([row[key] for row in scored], float), ".-", c=colour)[0]
+        for key, colour in zip((f"val_iou_{name}" for name in names), colours, strict=True)
     ]
     right.legend(curves[:20], [f" {_plain(name)}" for name in names[:20]], fontsize="small")
     right.set(xlabel="Epoch", ylabel="Validation IoU at input size (%)", ylim=(0, 101))

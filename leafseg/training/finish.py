@@ -74,7 +74,7 @@ def _write(trainer: Trainer, predictor: Predictor, results: dict[str, Scores]) -
     save_model(trainer.trained, path, metrics=metrics, notes={"Training": training})
     for name, scores in results.items():
         write_scores(scores, path / name)
-    plot_curves(trainer.position.log, data.classes.names, path / "curves.png")
+    plot_curves(trainer.position.log, data.classes, path / "curves.png")
     ranked = [photo.name for photo in results["val"].worst(len(data))]  # from worst to best
     shown = ranked[:: max(1, len(ranked) // _SAMPLES)][:_SAMPLES]
     write_examples(predictor, data, results["val"], shown, path / "samples.jpg")

@@ -184,13 +184,13 @@ def test_measure_labels_gives_the_true_figures(leaves):
 def test_measure_labels_says_what_it_mended_and_shows_no_paths():
     photos("a.png", "b.png")
     stray = painted(blocks((64, 64)))
-    stray[8, 8:20] = 130, 195, 130
+    stray[8, 8:11] = 130, 195, 130
     save("truth/a.png", stray)
     save("truth/b.png", painted(blocks()))
     classes = {"background": "#ffffff", "leaf": "#289628", "lesion": "#aa2828"}
     classes = {name: {"value": value} for name, value in classes.items()}
     summary = measure_labels(None, "out", images="in", masks="truth", classes=classes)
-    assert "12" in summary.notes["a.png"] and list(summary.errors) == ["b.png"]
+    assert "3 stray" in summary.notes["a.png"] and list(summary.errors) == ["b.png"]
     assert not any(bytes(Path.cwd()) in data for data in contents("out").values())
 
 

@@ -28,10 +28,13 @@ def _rows(path: Path) -> list[tuple[str, str]]:
     # A spreadsheet may have saved it again with its own separator.
     header = next((line for line in lines if "pixel value" in line.lower()), ",")
     separator = next((mark for mark in ";\t" if mark in header), ",")
-    rows = []
-    for number, row in enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=True), 1):
+    try:
+        table, rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True)), []
+    except csv.Error as error:
+        raise DataError(f"Cannot read {path}: {error}.") from error
+    for number, row in enumerate(table, 1):
         cells = [cell.strip() for cell in row if cell.strip()]
-        if len(cells) == 2 and cells[0].isdecimal():
+        if len(cells) == 2 and cells[0].isdecimal() and len(cells[0]) <= 3:
             rows.append((str(int(cells[0])), cells[1]))
         elif cells and (rows or cells[0][0].isdigit()):
             raise DataError(f"{path}, line {number}, is not a pixel value and a class name.")

@@ -53,7 +53,7 @@ def _read_labelmap(path: Path) -> Classes:
         if not line or line.startswith("#"):
             continue
         match = re.fullmatch(
-            r"([^:]+?)\s*:\s*(?:(\d+)\s*,\s*(\d+)\s*,\s*(\d+))?\s*(?::[^:]*){0,2}", line
+            r"([^:]+?)\s*:\s*(?:(\d{1,3})\s*,\s*(\d{1,3})\s*,\s*(\d{1,3}))?\s*(?::[^:]*){0,2}", line
         )
         if not match or any(int(part or 0) > 255 for part in match.groups()[1:]):
             raise DataError(f"{path}, line {number}, is not of the form name:R,G,B::")

@@ -1,5 +1,6 @@
 """YOLO segmentation: a text file of polygons for each photo, and ``data.yaml``."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -116,7 +117,8 @@ def _names(settings: dict[str, Any], texts: list[Path]) -> dict[int, str]:
     if isinstance(names, list):
         names = {str(number): name for number, name in enumerate(names)}
     if not isinstance(names, dict) or not all(
-        key.isdecimal() and isinstance(name, str) and name.strip() for key, name in names.items()
+        re.fullmatch(r"\d{1,9}", key) and isinstance(name, str) and name.strip()
+        for key, name in names.items()
     ):
         raise DataError(f"In {settings['file']}, names must list the classes, or number them.")
     return {int(key): name for key, name in names.items()}
