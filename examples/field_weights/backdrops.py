@@ -71,6 +71,17 @@ def lamp(rng, picture):
     return picture * gain + glow * (1 - picture.mean())
 
 
+def grain(rng, picture):
+    """Sharp, fine texture, as of concrete, felt or matt plastic. Without it, texture means leaf."""
+    shape = picture.shape[:2]
+    fine = rng.standard_normal((*shape, 3), np.float32)
+    fine = fine[..., :1] + rng.random() ** 2 * fine
+    fine = cv2.GaussianBlur(fine, (0, 0), rng.uniform(0.2, 0.9), sigmaY=rng.uniform(0.2, 1.2))
+    strength = np.exp(rng.uniform(0, 0.7) * noise(rng, shape, max(shape) / 2))
+    strength *= rng.uniform(0.01, 0.17) / fine[:32].std()
+    return picture * (1 + fine * strength[..., None]).clip(0.1, None)
+
+
 def clutter(rng, shape):
     """Overlapping boxes, bars and discs of any colour, as in a room: edges that are no leaf's."""
     picture, side = np.full((*shape, 3), rng.random(), np.float32), max(shape)

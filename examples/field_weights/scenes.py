@@ -6,7 +6,7 @@ front, near the middle.
 
 import cv2
 import numpy as np
-from backdrops import canopy, clutter, field, lamp, lay, place, plain
+from backdrops import canopy, clutter, field, grain, lamp, lay, place, plain
 from leaves import cut_out, depth_of, is_whole, lesions_of, pick, tissue, vary, yellow
 
 from leafseg.data.augment import AUGMENTATIONS, warp
@@ -103,6 +103,9 @@ def compose(rng, stock, shape, kind):
     if kind == "empty" and rng.random() < 0.6:  # bare ground and hands
         red, green, _ = cv2.mean(other := pick(rng, stock["crowded"]))[:3]
         backdrop = other if red > 1.05 * green else backdrop
+    elif kind == "plain" and rng.random() < 0.15:  # real texture, in the backdrop's colours
+        grey = cv2.cvtColor(pick(rng, stock["crowded"]), cv2.COLOR_RGB2GRAY) + np.float32(20)
+        backdrop = to_bytes(backdrop * (grey / blur(grey, rng.uniform(2, 8)) / 255)[..., None])
     zoom = max(shape) / len(backdrop) * rng.uniform(1, 1.5)
     turn = 90 * rng.integers(4), zoom, rng.random() < 0.5
     picture = warp(backdrop, backdrop[..., 0], shape, None, *turn, reflect=True)[0] / np.float32(
@@ -112,6 +115,8 @@ def compose(rng, stock, shape, kind):
         picture = clutter(rng, shape)
     if kind != "crowded" and rng.random() < 0.45:
         picture = lamp(rng, picture)
+    if rng.random() < (0.1 if kind == "crowded" else 0.5):
+        picture = grain(rng, picture)
     mask = np.zeros(shape, np.uint8)
     if kind == "empty":
         return picture, mask

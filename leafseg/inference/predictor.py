@@ -20,7 +20,7 @@ from leafseg.inference.loading import ModelLike, pick_device
 from leafseg.inference.onnx_file import open_onnx
 from leafseg.inference.optimizing import Optimized, optimize
 from leafseg.inference.result import Result, count_unsure
-from leafseg.inference.tiling import Context, Tiles
+from leafseg.inference.tiling import Tiles
 from leafseg.measure import measure_mask
 from leafseg.measure.regions import erase_specks
 from leafseg.models import SegmentationModel, list_models
@@ -130,11 +130,9 @@ class Predictor:
         classes, seen = self.mask_classes, math.prod(photo.shape)
         logits = self._logits(self.preprocessing(photo)[0][None])
         if self.tile is not None and self.tile**2 < seen:
-            ground = classes.ids("background")
-            context = Context.of(logits, ground[0]) if ground and classes.ids("leaf") else None
             tiles, seen = Tiles(photo, self.tile, self.preprocessing), self.tile**2
             mask, counts = np.empty(photo.shape, np.uint8), np.zeros(2, int)
-            for top, band in tiles.bands(self._logits, len(classes), context):
+            for top, band in tiles.bands(self._logits, logits, classes):
                 tiles.paint(mask, top, band)
                 counts += count_unsure(band, classes)
         else:

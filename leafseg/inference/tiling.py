@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from leafseg.classes import Classes
 from leafseg.data.photos import Shape
 from leafseg.data.preprocessing import GRID, Decoded, Preprocessing, as_array
 from leafseg.models.base import crop, pad_to_multiple
@@ -20,31 +20,33 @@ SURE_TISSUE, SURE_BACKGROUND = 0.2, 0.98
 #: How far around a pixel of the whole photo's logits that must hold.
 _REACH = 2
 _CERTAIN = 1e4
+#: The most that the whole photo counts against a lesion, in logits.
+_DOUBT = 1.5
 
 
-@dataclass(frozen=True)
-class Context:
-    """What the whole photo shows. From inside one tile, a leaf's outline may be out of sight."""
+def advice_of(logits: Tensor, classes: Classes) -> Tensor:
+    """What the whole photo's logits add to the tiles'.
 
-    background: int
-    #: 1 where it is surely background, -1 where it surely is not, and else 0.
-    verdict: Tensor
+    From inside one tile, a leaf's outline may be out of sight, and a large lesion's too. The whole
+    photo says little against a lesion, as it cannot see the tiny ones.
+    """
+    logits, advice = logits.cpu(), torch.zeros(logits.shape)
+    lesions = classes.ids("lesion")
+    if rest := [i for i in range(len(classes)) if i not in lesions]:
+        advice[:, lesions] = (logits[:, lesions] - logits[:, rest].amax(1, True)).clamp(-_DOUBT, 20)
+    if classes.ids("leaf") and (ground := classes.ids("background")[:1]):
+        chance = logits.softmax(1)[:, ground]
+        most, least = (s * F.max_pool2d(s * chance, 2 * _REACH + 1, 1, _REACH) for s in (1, -1))
+        sure = (least > SURE_BACKGROUND).float() - (most < SURE_TISSUE).float()
+        advice[:, ground] = _CERTAIN * sure
+    return advice
 
-    @classmethod
-    def of(cls, logits: Tensor, background: int) -> "Context":
-        chance = logits.softmax(1)[:, background]
-        most, least = (s * F.max_pool2d(s * chance, 2 * _REACH + 1, 1, _REACH)[0] for s in (1, -1))
-        return cls(background, (least > SURE_BACKGROUND).float() - (most < SURE_TISSUE).float())
 
-    def rows(self, top: int, bottom: int, shape: Shape) -> Tensor:
-        """The verdict on some rows of the photo at another size."""
-        y, x = (
-            (2 * torch.arange(*span) + 1) * old // (2 * new)
-            for span, old, new in zip(
-                ((top, bottom), (0, shape[1])), self.verdict.shape, shape, strict=True
-            )
-        )
-        return self.verdict[y][:, x]
+def _rows(maps: Tensor, top: int, bottom: int, shape: Shape) -> Tensor:
+    """Some rows of (1, C, H, W) maps at another size."""
+    y, x = (torch.arange(top, bottom) + 0.5) / shape[0], (torch.arange(shape[1]) + 0.5) / shape[1]
+    grid = 2 * torch.stack(torch.meshgrid(x, y, indexing="xy"), 2)[None] - 1
+    return F.grid_sample(maps, grid, padding_mode="border", align_corners=False)[0]
 
 
 class Tiles:
@@ -61,26 +63,25 @@ class Tiles:
         ).tolist()
 
     def bands(
-        self, model: Callable[[Tensor], Tensor], count: int, context: Context | None
+        self, model: Callable[[Tensor], Tensor], whole: Tensor, classes: Classes
     ) -> Iterator[tuple[int, Tensor]]:
         """Each band's top row and its logits. A band begins with the last row of the one before."""
         tops, lefts = _starts(self.shape[0], self.height), _starts(self.shape[1], self.width)
         ramp = _ramp(self.height)[:, None] * _ramp(self.width)
+        advice = advice_of(whole, classes)
         # The last plane sums the weights.
-        first, sums = 0, torch.zeros(count + 1, 0, self.shape[1])
+        first, sums = 0, torch.zeros(len(classes) + 1, 0, self.shape[1])
         for top, done in zip(tops, [*tops[1:], self.shape[0]], strict=True):
             bottom = top + self.height
             sums = F.pad(sums, (0, 0, 0, bottom - first - sums.shape[1]))
-            verdict = context.rows(first, bottom, self.shape).cpu() if context else None
+            added = _rows(advice, first, bottom, self.shape)
             for left in lefts:
                 rows, columns = slice(top - first, None), slice(left, left + self.width)
-                if verdict is None or verdict[rows, columns].min() < 1:
+                if added[:, rows, columns].amax(0).min() < _CERTAIN / 2:  # not all background
                     sums[:-1, rows, columns] += ramp * self._logits(model, top, left)
                     sums[-1, rows, columns] += ramp
             logits = sums[:-1, : done - first] / sums[-1, : done - first].clamp_min(1e-12)
-            if context and verdict is not None:
-                logits[context.background] += _CERTAIN * verdict[: done - first]
-            yield first, logits[None]
+            yield first, (logits + added[:, : done - first])[None]
             sums, first = sums[:, done - 1 - first :], done - 1
 
     def paint(self, mask: np.ndarray, top: int, logits: Tensor) -> None:
