@@ -19,9 +19,9 @@ import torch
 from leafseg import Predictor, evaluate, open_dataset, train
 from leafseg.data.survey import fold_records
 from leafseg.inference.hardware import Hardware
-from leafseg.training import get_recipe
 from leafseg.training.batches import Batches
 from leafseg.training.losses import SumOfLosses
+from leafseg.training.recipes import get_recipe
 
 PHOTOS = 20
 

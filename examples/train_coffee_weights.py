@@ -1,4 +1,4 @@
-"""Train a model on coffee from nothing. The packaged weights start from these.
+"""Train a model on coffee from nothing. The packaged MixSeg weights start from these.
 
     python examples/train_coffee_weights.py COFFEE WORK [--model mixseg_n]
 

@@ -6,8 +6,9 @@ import torch
 from leafseg import Predictor, create_model, evaluate, list_models
 
 GOLDEN = {
-    "mixseg_n.field": [6.151, 8.428, -3.028, -5.671, -11.194, -8.693],
-    "mixseg_t.field": [5.618, 6.722, -4.501, -6.645, -11.172, -10.806],
+    "manet_mitb0_eca.field": [5.473, 6.266, -2.258, -3.137, -7.085, -6.666],
+    "mixseg_n.field": [4.47, 5.744, -2.484, -3.347, -8.958, -6.637],
+    "mixseg_t.field": [5.708, 3.842, -1.649, -2.041, -12.371, -7.506],
 }
 
 
@@ -30,3 +31,11 @@ def test_the_cards_coffee_scores_are_true(name, real_data):
     claimed = create_model(name).pretrained_cfg["metrics"]["coffee val"]
     assert scores.iou == pytest.approx(claimed["iou"], abs=1e-3)
     assert scores.iou["lesion"] > 0.78 and scores.iou["leaf"] > 0.98
+
+
+@pytest.mark.parametrize("name", GOLDEN)
+def test_a_room_has_no_severity_and_a_matt_bench_is_no_leaf(name, real_data):
+    predictor, formats = Predictor(name, device="cpu"), real_data / "formats"
+    rooms = [predictor(photo).severity for photo in formats.glob("roboflow_masks/**/*.jpg")]
+    seedling = predictor(min(formats.glob("roboflow_coco/**/*.jpg")))
+    assert rooms == [None] * 4 and seedling.leaf_area < 0.02 * seedling.mask.size

@@ -2,9 +2,9 @@
 
 python examples/field_weights/distil.py DATA WORK [--model mixseg_t] [--steps N]
 
---start names the weights to start from. --coffee is the share of the last steps' scenes that is
-given over to coffee photos, the only ones with masks drawn by people. --batches multiplies the
-batch, for a GPU.
+--start names the weights to start from. --coffee and --empty are the shares of the last steps'
+scenes that are given over to coffee photos, the only ones with masks drawn by people, and to
+scenes with no leaf. --batches multiplies the batch, for a GPU.
 """
 
 import time
@@ -43,7 +43,9 @@ def loss(logits, masks):
 
 
 def main():
-    args = arguments(__doc__, model="mixseg_t", steps=15000, start="", coffee=0.25, batches=1)
+    args = arguments(
+        __doc__, model="mixseg_t", steps=21000, start="", coffee=0.25, empty=0.0, batches=1
+    )
     hardware, state_file = Hardware(), args.work / f"{args.model}.state"
 
     def new_stock():
@@ -66,10 +68,8 @@ def main():
         rng = np.random.default_rng([1, step])
         last = step >= LARGE_FROM * args.steps
         count, *shape = (LARGE if last else SMALL)[step % len(SMALL)]
-        kinds = [
-            "coffee" if last and rng.random() < args.coffee else None
-            for _ in range(count * args.batches)
-        ]
+        shares = [args.coffee, args.empty, 1 - args.coffee - args.empty] if last else [0, 0, 1]
+        kinds = rng.choice(["coffee", "empty", ""], count * args.batches, p=shares)
         pairs = [scene(rng, stock, tuple(shape), kind) for kind in kinds]
         return [torch.from_numpy(np.stack(arrays)) for arrays in zip(*pairs, strict=True)]
 

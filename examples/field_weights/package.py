@@ -29,10 +29,10 @@ NOTES = {
     ),
     "Limits": (
         "It has seen two real crops, and lesion outlines drawn by people on coffee only. It has "
-        "not been tested on apple leaves. Among foliage it often adds parts of neighbouring "
-        "leaves. It can take a brown backdrop between a leaf's lobes for lesion, and it misses "
-        "faint specks. Look at the overlays. "
-        "Before you publish severities, fine-tune it on your crop and check it with leafseg eval."
+        "not been tested on apple leaves. Among foliage it often adds neighbouring leaves. It can "
+        "miss faint specks, and wide yellowing may count as leaf or as lesion. Look at the "
+        "overlays. Before you publish severities, fine-tune it on your crop and check it with "
+        "leafseg eval."
     ),
 }
 

@@ -14,7 +14,7 @@ from leafseg.report.overlay import VIEWING_SIZE, overlay
 #: A pixel is unsure if its likeliest class has less than this chance.
 SURE = 0.75
 #: A photo is flagged if more than this percentage of its leaf is unsure.
-UNSURE_PERCENT = 5.0
+UNSURE_PERCENT = 10.0
 
 
 @dataclass(frozen=True, eq=False)

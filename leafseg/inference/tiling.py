@@ -20,8 +20,9 @@ SURE_TISSUE, SURE_BACKGROUND = 0.2, 0.98
 #: How far around a pixel of the whole photo's logits that must hold.
 _REACH = 2
 _CERTAIN = 1e4
-#: The most that the whole photo counts against a lesion, in logits.
-_DOUBT = 1.5
+#: The whole photo's weight beside the tiles', and the most logits that it counts against a lesion
+#: and for one. A tile that is surer than that decides.
+_SAY, _SWAY = 2, (-2, 6)
 
 
 def advice_of(logits: Tensor, classes: Classes) -> Tensor:
@@ -33,7 +34,8 @@ def advice_of(logits: Tensor, classes: Classes) -> Tensor:
     logits, advice = logits.cpu(), torch.zeros(logits.shape)
     lesions = classes.ids("lesion")
     if rest := [i for i in range(len(classes)) if i not in lesions]:
-        advice[:, lesions] = (logits[:, lesions] - logits[:, rest].amax(1, True)).clamp(-_DOUBT, 20)
+        lead = logits[:, lesions] - logits[:, rest].amax(1, True)
+        advice[:, lesions] = (_SAY * lead).clamp(*_SWAY)
     if classes.ids("leaf") and (ground := classes.ids("background")[:1]):
         chance = logits.softmax(1)[:, ground]
         most, least = (s * F.max_pool2d(s * chance, 2 * _REACH + 1, 1, _REACH) for s in (1, -1))

@@ -110,8 +110,12 @@ class ResultsFolder:
         if not self._plan_file.exists():
             return Plan({}, "", {})
         try:
-            return Plan(**read_json(self._plan_file))
-        except (DataError, TypeError) as error:
+            plan = Plan(**read_json(self._plan_file))
+            tables = {name: [int(size), digest] for name, (size, digest) in plan.tables.items()}
+            return replace(
+                plan, settings=dict(plan.settings), stems=dict(plan.stems), tables=tables
+            )
+        except (ValueError, TypeError, AttributeError) as error:
             raise DataError(f"{self._plan_file} is damaged. Choose another --out.") from error
 
     def _unchanged(self, earlier: Plan) -> set[str]:

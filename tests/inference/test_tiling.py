@@ -11,7 +11,10 @@ def test_tiles_cover_any_shape_without_seams(seed):
     rng = np.random.default_rng(seed)
     shape, zoom = rng.integers(20, 400, 2), int(rng.integers(1, 4))
     mask = np.kron(rng.integers(1, 3, shape // 6 + 1), np.ones((6, 6), int))[: shape[0], : shape[1]]
-    tiled = Predictor(ByColour(), size=64, tile=64 * zoom)(painted(mask)).mask
+    sure = ByColour()
+    for parameter in sure.parameters():
+        parameter.data *= 20
+    tiled = Predictor(sure, size=64, tile=64 * zoom)(painted(mask)).mask
     # Enlarging by 3 rounds the blocks' corners, by a pixel each.
     assert (tiled != mask).mean() <= (0.03 if zoom == 3 or mask.size <= (64 * zoom) ** 2 else 0)
 
