@@ -38,7 +38,7 @@ def test_the_code_runs(code, monkeypatch):
     assert len(names) > 2
 
 
-@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(commands, PAGES)], ids=lambda page: page.name)
 def test_the_commands_run_in_their_order(page, leaves, capsys):
     shutil.copytree(leaves, "my_export")
     shutil.copytree(leaves / "images", "photos")

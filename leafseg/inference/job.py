@@ -167,7 +167,8 @@ class Job:
             if "mask" in entry.row:
                 severities[entry.name] = entry.row["severity_percent"]
                 flags.update(entry.row["flags"].split())
-                notes |= {entry.name: entry.row["note"]} if entry.row["note"] else {}
+                if entry.row["note"]:
+                    notes[entry.name] = entry.row["note"]
             else:
                 errors[entry.name] = entry.row["error"]
         if missing := len(self.stems) - len(severities) - len(errors):
