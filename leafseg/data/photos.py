@@ -106,10 +106,9 @@ def read_photo(source: PhotoLike, min_pixels: int | None = None) -> tuple[Image.
         _require_one_page(image)
         if min_pixels and image.format in ("JPEG", "MPO"):
             return _read_reduced(image, min_pixels)
-        if (turned := upright(image)) is not image:
-            image.close()  # frees its pixels
-        rgb = _to_rgb(turned)
-    return rgb, (rgb.height, rgb.width)
+        image = upright(image)
+    image = _to_rgb(image)  # only now, so that a turned scan's first copy is freed
+    return image, (image.height, image.width)
 
 
 def _require_one_page(image: Image.Image) -> None:
@@ -153,7 +152,8 @@ def _to_rgb(image: Image.Image) -> Image.Image:
     is_8_bit = image.mode == "I" and np.max(image.getextrema()) <= 255
     rgb, rows = Image.new("RGB", image.size, "white"), max(1, _STRIP // image.width)
     for top in range(0, image.height, rows):
-        strip = image.crop((0, top, image.width, min(top + rows, image.height)))
+        with _past_pillows_limit():
+            strip = image.crop((0, top, image.width, min(top + rows, image.height)))
         if strip.mode.startswith("I"):  # Pillow's own conversion clips 16 bits to white
             values = np.asarray(strip).clip(0, 65535)
             strip = _from_array(values.astype(np.uint8 if is_8_bit else np.uint16))

@@ -75,9 +75,10 @@ def _copy_photo(photo: Path, stem: str) -> Path:
     """As it is where any tool shows it as leafseg saw it, and else as an upright PNG."""
     with open_picture(photo) as image:
         plain = image.mode in ("RGB", "L") and not image.has_transparency_data
-        upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
-        suffix = _COPIED.get(image.format or "") if plain and upright else None
+        plain = plain and image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+        suffix = _COPIED.get(image.format or "") if plain else None
         lossy = image.format in ("JPEG", "MPO", "HEIF")
+    del image  # looking for a PNG's orientation decodes it
     target = Path(stem + (suffix or (".jpg" if lossy else ".png")))
     with replacing(target) as temporary:
         if suffix:
