@@ -22,7 +22,7 @@ Shape = tuple[int, int]  # height, width
 MAX_PIXELS = 250_000_000
 #: Pillow would open most of these as TIFFs, and return their thumbnails.
 RAW = {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2"}
-_STRIP = 1 << 24
+_STRIP = 1 << 21
 #: For each EXIF orientation. ImageOps.exif_transpose fails on a fault in any other tag.
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
