@@ -71,7 +71,7 @@ def _match(predictor: Predictor, data: LeafDataset) -> Matching:
 
 def _trained_on(predictor: Predictor, data: LeafDataset) -> set[int]:
     """The groups of twins that a model has seen, if it was loaded from its run's folder."""
-    folder = (predictor.model.pretrained_cfg or {}).get("folder")
+    folder = predictor.model.pretrained_cfg.get("folder")
     originals = training_thumbnails(Path(folder)) if folder else []
     copies = copies_among([record.thumbnail for record in data.records], originals)
     return {record.group for record, copy in zip(data.records, copies, strict=True) if copy}

@@ -17,7 +17,7 @@ from leafseg.data.preprocessing import Preprocessing
 from leafseg.errors import UsageError, suggest
 from leafseg.files import replacing
 from leafseg.inference.checking import reference
-from leafseg.inference.loading import ModelLike, inference_copy
+from leafseg.inference.loading import ModelLike, inference_copy, is_export
 from leafseg.inference.optimizing import Optimized
 from leafseg.ops import two_classes
 from leafseg.report.folders import claim_folder
@@ -61,8 +61,7 @@ def explain(
         layer: A submodule that returns NCHW maps, such as ``encoder``. By default the map that
             the last convolution reads.
     """
-    exported = not isinstance(model, nn.Module) and Path(model).suffix.lower() in (".onnx", ".pt2")
-    if exported or isinstance(model, Optimized):
+    if is_export(model) or isinstance(model, Optimized):
         raise UsageError("Grad-CAM needs gradients. Give the checkpoint, not an export of it.")
     module, maps = inference_copy(model, device), list[Any]()
     _watch(module, layer, maps)

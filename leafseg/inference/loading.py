@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 from torch import nn
@@ -19,6 +19,10 @@ from leafseg.models.config import Config, for_channels
 from leafseg.models.factory import SOURCES
 
 ModelLike = StrPath | nn.Module
+
+
+def is_export(model: ModelLike) -> TypeGuard[StrPath]:
+    return not isinstance(model, nn.Module) and Path(model).suffix.lower() in (".onnx", ".pt2")
 
 
 def model_name(model: StrPath) -> str:

@@ -16,7 +16,7 @@ from leafseg.data.photos import PhotoLike
 from leafseg.data.preprocessing import Decoded, Preprocessing
 from leafseg.errors import UsageError, WeightsError
 from leafseg.inference.checking import as_shape
-from leafseg.inference.loading import ModelLike, pick_device
+from leafseg.inference.loading import ModelLike, is_export, pick_device
 from leafseg.inference.onnx_file import open_onnx
 from leafseg.inference.optimizing import Optimized, optimize
 from leafseg.inference.result import Result, count_unsure
@@ -166,7 +166,7 @@ def _runnable(
 ) -> Optimized:
     if isinstance(model, Optimized):
         return model
-    if not isinstance(model, nn.Module) and Path(model).suffix.lower() in (".onnx", ".pt2"):
+    if is_export(model):
         if pick_device(device or "cpu").type != "cpu":
             raise UsageError("An exported file runs on the CPU. For a GPU, give the checkpoint.")
         return open_onnx(Path(model).expanduser(), runtime or "onnxruntime", precision)

@@ -13,6 +13,12 @@ Row = dict[str, Any]
 Columns = dict[str, Callable[[Any], Any]]
 
 
+def listed_diseases(classes: Classes) -> list[str]:
+    """Those with columns of their own. A single one would repeat the totals."""
+    diseases = [classes[i].name for i in classes.ids("lesion")]
+    return diseases if len(diseases) > 1 else []
+
+
 def table_columns(classes: Classes, pixels_per_mm: float | None = None) -> dict[str, Columns]:
     """Those of ``results`` (for a photo's `Measurements`), ``leaves`` and ``lesions``."""
     if pixels_per_mm is not None and not 1e-6 < pixels_per_mm < math.inf:
@@ -31,8 +37,7 @@ def table_columns(classes: Classes, pixels_per_mm: float | None = None) -> dict[
     def each(prefix: str, field: str, names: list[str]) -> Columns:
         return {f"{prefix}_{name}": _item(field, name) for name in names}
 
-    diseases = [classes[i].name for i in classes.ids("lesion")]
-    diseases = diseases if len(diseases) > 1 else []
+    diseases = listed_diseases(classes)
     tissue: Columns = {
         "severity_percent": attrgetter("severity"),
         **each("severity_percent", "severities", diseases),

@@ -17,6 +17,7 @@ from leafseg.classes import Classes
 from leafseg.files import replacing
 from leafseg.measure import horsfall_barratt, why_no_severity
 from leafseg.measure.severity import GRADE_LIMITS
+from leafseg.measure.tables import listed_diseases
 from leafseg.report.journal import Entry
 
 #: Each flag's title, and why it matters.
@@ -85,8 +86,7 @@ def write_report(
         noted += bool(entry.row.get("note")) and entry.row["severity_percent"] is not None
         folders[entry.name.rpartition("/")[0]].add(entry)
     unit = "mm2" if settings["pixels_per_mm"] else "px"
-    diseases = [classes[i].name for i in classes.ids("lesion")]
-    diseases = diseases if len(diseases) > 1 else []
+    diseases = listed_diseases(classes)
 
     def photo(entry: Entry) -> dict[str, Any]:
         row, marks = entry.row, entry.leaves if 1 < len(entry.leaves) <= _MOST_MARKS else []

@@ -72,7 +72,7 @@ def write_labelme(stem: str, photo: Path, mask: np.ndarray, classes: Classes) ->
 
 
 def _copy_photo(photo: Path, stem: str) -> Path:
-    """As it is where any tool shows it as leafseg saw it, and else as an upright PNG."""
+    """As it is where any tool shows it as leafseg saw it, and else upright and in RGB."""
     with open_picture(photo) as image:
         plain = image.mode in ("RGB", "L") and not image.has_transparency_data
         plain = plain and image.getexif().get(ExifTags.Base.Orientation, 1) == 1
