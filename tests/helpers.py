@@ -83,6 +83,11 @@ def python(*args, **options):
     return done.stdout
 
 
+def torchrun(*args):
+    launch = "-m torch.distributed.run --nproc-per-node 2 --standalone --local-addr 127.0.0.1"
+    return python(*launch.split(), *args)
+
+
 def problems(folder, kind):
     """The messages of one kind that `leafseg check` gives."""
     return [problem.message for problem in survey(folder).problems if problem.kind == kind]

@@ -1,5 +1,7 @@
 """The device, its precision, and the other processes that torchrun may have started."""
 
+import atexit
+import gc
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -14,6 +16,13 @@ from leafseg.inference.loading import fastest_dtype, pick_device, warm_allocator
 T = TypeVar("T")
 
 
+def _leave_group() -> None:
+    """Stop the group's threads. One that frees a tensor while Python shuts down aborts it."""
+    gc.collect()  # a wrapped model holds on to the group
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
+
+
 class Hardware:
     """With one process, every exchange below returns at once, and accelerate is not loaded."""
 
@@ -22,6 +31,8 @@ class Hardware:
         if int(os.environ.get("WORLD_SIZE", 1)) > 1:
             from accelerate import Accelerator, DistributedDataParallelKwargs
 
+            if not torch.distributed.is_initialized():
+                atexit.register(_leave_group)
             self._accelerator = Accelerator(
                 cpu=self.device.type != "cuda",
                 # Some encoders have layers after their last feature map.

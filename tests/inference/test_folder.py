@@ -14,7 +14,7 @@ import numpy as np
 import pandas
 import pytest
 import torch
-from helpers import ByColour, blocks, painted, photo, python, read_csv, save
+from helpers import ByColour, blocks, painted, photo, read_csv, save, torchrun
 from PIL import Image
 
 from leafseg import Classes, Predictor, measure_labels, open_dataset, predict
@@ -244,9 +244,7 @@ def test_a_killed_run_continues_and_torchrun_gives_the_same_table(leaves):
     with Path("out/.leafseg-results/0.jsonl").open("a") as journal:
         journal.write('{"name": "7/leaf_9.jpg", "dig')
     assert 3 < predict("in", "out", predictor).reused < 80
-    printed = python(
-        "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2", *command, "two"
-    )
+    printed = torchrun(*command, "two")
     assert printed.count("Measured 80 of 80") == 1 and Path("two/.leafseg-results/1.jsonl").exists()
     one, two = (pandas.read_csv(f"{out}/results.csv") for out in ("out", "two"))
     assert one.image.tolist() == two.image.tolist()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import TINY, python, read_csv, same_weights, save
+from helpers import TINY, read_csv, same_weights, save, torchrun
 from PIL import Image
 
 from leafseg import Predictor, create_model, evaluate, open_dataset, train
@@ -172,13 +172,27 @@ def test_two_processes_count_each_photo_once(leaves):
             name = f"{kind}/leaf_{i}.{suffix}"
             save(f"data/{'val' if i < 3 else 'train'}/{name}", (leaves / name).read_bytes())
     shutil.copy(leaves / "classes.yaml", "data")
-    launch = "-m torch.distributed.run --nproc-per-node 2 --standalone --local-addr 127.0.0.1"
     command = "-m leafseg train data --out run --epochs 8 --size 64 --start-from none --device cpu"
-    python(*launch.split(), *command.split())
+    torchrun(*command.split())
     scores, val = json.loads(Path("run/val/scores.json").read_text()), open_dataset("data", "val")
     assert scores["images"] == 3 and [sum(row) for row in scores["confusion"]] == list(val.pixels)
     assert scores["miou"] == pytest.approx(evaluate("run", val).miou, abs=0.01)
     assert read_csv("run/log.csv")[-1]["step"] == "7"  # 8 x 7 photos, in two batches of 4
+
+
+@pytest.mark.skipif(not Path("/proc/self/task").is_dir(), reason="reads Linux's list of threads")
+def test_no_thread_of_the_process_group_outlives_python(leaves):
+    """One that does can abort a run that has finished."""
+    script = """
+import atexit, pathlib, sys
+threads = lambda: [p.read_text() for p in pathlib.Path("/proc/self/task").glob("*/comm")]
+atexit.register(lambda: print(f"after {sum('gloo' in name for name in threads())}"))
+from leafseg import train
+train(sys.argv[1], "mixseg_n", out="run", epochs=1, size=64, device="cpu")
+print(f"during {any('gloo' in name for name in threads())}")
+"""
+    printed = torchrun(save("script.py", script), leaves)
+    assert printed.count("during True") == printed.count("after 0") == 2
 
 
 @pytest.mark.skipif(not torch.accelerator.is_available(), reason="needs a GPU")
