@@ -24,7 +24,7 @@ import torch
 
 from leafseg import create_model, export, optimize
 from leafseg.data.render import write_rendered
-from leafseg.inference.loading import fastest_dtype, warm_allocator
+from leafseg.inference.devices import fastest_dtype, warm_allocator
 from leafseg.inference.optimizing import DTYPES, precisions
 from leafseg.inference.sessions import open_session
 from leafseg.inference.tracing import to_onnx

@@ -1,5 +1,9 @@
-"""Write the model table into the README, from the registry. --picture redraws docs/result.jpg."""
+"""Write the README's model table and sizes.json from the registry.
 
+--picture redraws docs/result.jpg.
+"""
+
+import json
 import re
 import sys
 from pathlib import Path
@@ -7,12 +11,11 @@ from pathlib import Path
 from PIL import Image
 
 from leafseg import Predictor, list_models
-from leafseg.data.render import render_leaf
-from leafseg.models.summary import parameters_of, weights_of
+from leafseg.inference.demo import demo_scenes
+from leafseg.models.summary import SIZES, parameters_of, weights_of
 
 ROOT = Path(__file__).parent.parent
 SHOWN = ("mixseg_*", "manet_mitb[02]_eca", "manet_pvtv2b2_eca")
-SCENES = (("rust", "paper"), ("brown_spot", "wood"), ("blight", "soil"), ("grey_spot", "foliage"))
 
 
 def with_model_table(text):
@@ -25,14 +28,16 @@ def with_model_table(text):
 
 def picture():
     predictor, sheet = Predictor(), Image.new("RGB", (4 * 324 - 4, 2 * 244 - 4), "white")
-    for seed, (disease, background) in enumerate(SCENES):
-        photo = render_leaf(seed, (576, 768), diseases=[disease], backgrounds=[background]).photo
+    for column, scene in enumerate(list(demo_scenes().values())[:4]):
+        photo = scene.photo
         for row, image in enumerate((Image.fromarray(photo), predictor(photo).overlay())):
-            sheet.paste(image.resize((320, 240)), (324 * seed, 244 * row))
+            sheet.paste(image.resize((320, 240)), (324 * column, 244 * row))
     return sheet
 
 
 if __name__ == "__main__":
+    sizes = {name: parameters_of(name) for name in list_models()}
+    SIZES.write_text(json.dumps(sizes, indent=1) + "\n")
     readme = ROOT / "README.md"
     readme.write_text(with_model_table(readme.read_text("utf-8")), "utf-8")
     if "--picture" in sys.argv:

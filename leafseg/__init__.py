@@ -6,7 +6,7 @@ Names load on first use, so that importing the model zoo costs no more than the 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0.dev0"
+__version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from leafseg.classes import Classes as Classes

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Union
+from typing import Any, Union, overload
 
 import yaml
 
@@ -78,6 +78,12 @@ class Classes(Sequence[Class]):
     def __len__(self) -> int:
         return len(self.entries)
 
+    @overload
+    def __getitem__(self, index: int) -> Class: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> tuple[Class, ...]: ...
+
     def __getitem__(self, index: Any) -> Any:
         return self.entries[index]
 
@@ -94,6 +100,11 @@ class Classes(Sequence[Class]):
         return _from_items(
             source.items() if isinstance(source, Mapping) else [(name, None) for name in source]
         )
+
+    @classmethod
+    def numbered(cls, count: int) -> "Classes":
+        """For outputs that no one has named."""
+        return cls(tuple(Class(f"class_{i}") for i in range(count)))
 
     @property
     def names(self) -> list[str]:

@@ -1,7 +1,13 @@
 """The errors that leafseg raises for problems that the user can put right."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+_NO_MEMORY = re.compile(
+    "can't allocate memory|not enough memory|out of memory|Insufficient memory|bad_alloc"
+    "|can't start new thread"
+)
 
 
 class LeafsegError(Exception):
@@ -32,3 +38,10 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 def missing_extra(what: str, extra: str) -> UsageError:
     return UsageError(f'{what} needs the {extra!r} extra. Run: pip install "leafseg[{extra}]"')
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch's allocators, oneDNN, OpenCV and threads say so only in their messages."""
+    return isinstance(error, MemoryError) or (
+        not isinstance(error, (LeafsegError, OSError)) and bool(_NO_MEMORY.search(str(error)))
+    )

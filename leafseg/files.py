@@ -1,14 +1,18 @@
-"""Writes that a crash or a full disk cannot leave half done."""
+"""Reads that name their file when they fail, and writes that are never left half done."""
 
 import hashlib
+import json
 import os
 import re
 import shutil
 import sys
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
+
+from leafseg.errors import DataError
 
 StrPath = str | os.PathLike[str]
 
@@ -29,8 +33,13 @@ def replacing(path: Path) -> Iterator[Path]:
         yield temporary
         _flush(temporary)
         temporary.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(temporary)):  # name what the user knows
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
 
 
 def is_temporary(path: Path) -> bool:
@@ -88,3 +97,17 @@ def _move_committed(folder: Path) -> None:
         for path in list(committed.iterdir()):
             path.replace(folder / path.name)
         committed.rmdir()
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise DataError(f"Cannot read {path} as UTF-8 text: {error}.") from error
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise DataError(f"Cannot read {path} as UTF-8 JSON: {error}.") from error

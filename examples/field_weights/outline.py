@@ -12,7 +12,7 @@ from transformers import Sam2Config, Sam2Model
 
 from leafseg.classes import IGNORE
 from leafseg.data.preprocessing import Preprocessing
-from leafseg.inference.loading import fastest_dtype, warm_allocator
+from leafseg.inference.devices import fastest_dtype, warm_allocator
 
 SAM, SIDE = "facebook/sam2.1-hiera-tiny", 512  # half its own size, for a quarter of the time
 DTYPE = fastest_dtype(torch.device("cpu"))

@@ -19,8 +19,8 @@ from transformers import AutoModel
 
 from leafseg.classes import IGNORE
 from leafseg.data.preprocessing import Preprocessing
+from leafseg.inference.devices import warm_allocator
 from leafseg.inference.hardware import Hardware
-from leafseg.inference.loading import warm_allocator
 from leafseg.layers import ConvBN
 from leafseg.training.losses import SumOfLosses
 

@@ -1,17 +1,16 @@
 """The ``leafseg`` command. Each command imports what it needs when it runs, so help is quick."""
 
 import io
-import os
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 from leafseg import __version__
 from leafseg.cli import measuring, training, zoo
-from leafseg.errors import LeafsegError
+from leafseg.errors import LeafsegError, is_out_of_memory
 
 app = typer.Typer(
     add_completion=False,
@@ -57,7 +56,19 @@ def main(args: Sequence[str] | None = None) -> None:
         warnings.showwarning = _show_warning
         try:
             app(args, prog_name="leafseg")
-        except (LeafsegError, OSError) as error:
-            if os.environ.get("RANK", "0") == "0" or not isinstance(error, LeafsegError):
-                print(f"Error: {error}", file=sys.stderr)
-            sys.exit(1)
+        except LeafsegError as error:
+            from leafseg.progress import is_first_process
+
+            _fail(str(error) if is_first_process() else "")
+        except OSError as error:
+            _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            _fail("There is not enough memory. Close other programs, or use a smaller --size.")
+
+
+def _fail(message: str) -> NoReturn:
+    if message:
+        print(f"Error: {message}", file=sys.stderr)
+    sys.exit(1)

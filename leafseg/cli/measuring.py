@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -10,7 +10,7 @@ from leafseg.cli import options as o
 from leafseg.errors import UsageError
 
 if TYPE_CHECKING:
-    from leafseg.inference.folder import Summary
+    from leafseg.inference.job import Summary
 
 _LISTED = 20
 _MM_PER_INCH = 25.4
@@ -25,10 +25,14 @@ def _number(value: float | None) -> str:
     return "none" if value is None else f"{value:.2f}"
 
 
-def _scale(pixels_per_mm: float | None, dpi: float | None) -> float | None:
-    if dpi is not None and pixels_per_mm is not None:
-        raise UsageError("Give --pixels-per-mm or --dpi, not both.")
-    return pixels_per_mm if dpi is None else dpi / _MM_PER_INCH
+def _in_pixels(options: dict[str, Any]) -> dict[str, Any]:
+    """A command's options as its function's arguments, which have one scale and no size 0."""
+    arguments = options | {"overlay_size": options["overlay_size"] or None}
+    if (dpi := arguments.pop("dpi")) is not None:
+        if arguments["pixels_per_mm"] is not None:
+            raise UsageError("Give --pixels-per-mm or --dpi, not both.")
+        arguments["pixels_per_mm"] = dpi / _MM_PER_INCH
+    return arguments
 
 
 def demo(out: Annotated[Path, Option(help="Where to write.")] = Path("leafseg-demo")) -> None:
@@ -49,10 +53,8 @@ def predict(
     pixels_per_mm: Scale = None,
     dpi: Dpi = None,
     labelme: Annotated[bool, Option("--labelme", help="Write Labelme files to correct.")] = False,
-    tile: Annotated[
-        int | None, Option(help="For large scans: use tiles of this many pixels, such as 1024.")
-    ] = None,
-    flips: Annotated[bool, Option("--flips", help="Average over four flips. Slower.")] = False,
+    tile: o.Tile = None,
+    flips: o.Flips = False,
     keep_specks: Annotated[
         bool, Option("--keep-specks", help="Count tiny pieces of tissue as leaves.")
     ] = False,
@@ -65,30 +67,10 @@ def predict(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Measure photos: tables, masks, overlays and a report. Run it again to continue."""
+    arguments = _in_pixels(locals())
     from leafseg.inference import folder
-    from leafseg.inference.predictor import Predictor
 
-    predictor = Predictor(
-        model,
-        classes=classes,
-        size=size,
-        tile=tile,
-        flips=flips,
-        keep_specks=keep_specks,
-        device=device,
-        runtime=runtime,
-        precision=precision,
-    )
-    summary = folder.predict(
-        photos,
-        out,
-        predictor,
-        pixels_per_mm=_scale(pixels_per_mm, dpi),
-        overlay_size=overlay_size or None,
-        labelme=labelme,
-        overwrite=overwrite,
-    )
-    _conclude(summary)
+    _conclude(folder.predict(**arguments))
 
 
 def measure(
@@ -104,11 +86,9 @@ def measure(
     overwrite: o.Overwrite = False,
 ) -> None:
     """The same tables and report as predict, from your own labels."""
-    arguments = dict(locals())
+    arguments = _in_pixels(locals())
     from leafseg.inference.folder import measure_labels
 
-    arguments["pixels_per_mm"] = _scale(pixels_per_mm, arguments.pop("dpi"))
-    arguments["overlay_size"] = overlay_size or None
     _conclude(measure_labels(**arguments))
 
 

@@ -10,7 +10,7 @@ Images = Annotated[Path | None, Option(help="The photos, for a layout that is no
 Masks = Annotated[Path | None, Option(help="The masks that go with --images.")]
 Format = Annotated[
     str | None,
-    Option(help="Where a folder has several: labelme, coco, yolo, roboflow, voc or masks."),
+    Option(help="Which to read where a folder has several, such as labelme, coco or masks."),
 ]
 ClassesFile = Annotated[Path | None, Option("--classes", help="Names and roles, as classes.yaml.")]
 Model = Annotated[
@@ -25,6 +25,10 @@ Device = Annotated[str | None, Option(help="cpu, cuda or mps. By default the bes
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Size = Annotated[int | None, Option(min=64, max=4096, help="Resize photos to about SIZE x SIZE.")]
 
+Tile = Annotated[
+    int | None, Option(help="For large scans: use tiles of this many pixels, such as 1024.")
+]
+Flips = Annotated[bool, Option("--flips", help="Average over four flips. Slower.")]
 Epochs = Annotated[int | None, Option(help="Train this many epochs.")]
 Minutes = Annotated[float | None, Option(help="Fit the whole run into this time.")]
 RecipeName = Annotated[str | None, Option(help="default, or a paper's settings: mixseg, manet.")]

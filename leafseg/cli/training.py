@@ -92,6 +92,9 @@ def evaluate(
     masks: o.Masks = None,
     classes: o.ClassesFile = None,
     format: o.Format = None,
+    size: o.Size = None,
+    tile: o.Tile = None,
+    flips: o.Flips = False,
     device: o.Device = None,
     as_json: o.Json = False,
 ) -> None:

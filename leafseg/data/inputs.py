@@ -8,10 +8,9 @@ from pathlib import Path
 
 from PIL import Image
 
-from leafseg.data.formats.base import fold
 from leafseg.data.formats.mask_folders import masks_among
 from leafseg.data.photos import RAW, read_photo
-from leafseg.data.walking import is_picture, walk
+from leafseg.data.walking import fold, is_picture, walk
 from leafseg.errors import DataError, UsageError
 from leafseg.files import StrPath
 

@@ -80,7 +80,7 @@ def open_picture(source: StrPath | bytes) -> Iterator[Image.Image]:
             if limit and pixels > limit:  # a TIFF checks it again when it loads
                 stack.enter_context(_past_pillows_limit())
             yield image
-    except DataError:
+    except (DataError, MemoryError):
         raise
     except Image.UnidentifiedImageError as error:
         raise DataError(f"Cannot read {label}: it is not a picture, or it is damaged.") from error

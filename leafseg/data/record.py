@@ -8,10 +8,10 @@ from zipfile import BadZipFile, ZipFile
 from leafseg.classes import Classes
 from leafseg.data.dataset import LeafDataset
 from leafseg.data.formats import discover
-from leafseg.data.formats.base import Sample, read_json
+from leafseg.data.formats.base import Sample
 from leafseg.data.survey import Record, locate
 from leafseg.errors import DataError, UsageError
-from leafseg.files import replacing, write_text
+from leafseg.files import read_json, replacing, write_text
 
 SPLIT_FILE, THUMBNAILS = "split.json", "thumbnails.zip"
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from pathlib import Path
 
 HEIC = {".heic", ".heif"}
@@ -12,6 +13,11 @@ OUTPUT_MARK = ".leafseg-output"
 RESULTS_STATE, PREDICTED_LABELS = ".leafseg-results", "labelme"
 # A dot before a digit starts a dose, as in ".5 mM".
 _HIDDEN_FOLDER = re.compile(r"\.\D|(__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume .*|lost\+found)$")
+
+
+def fold(text: str) -> str:
+    """A file name without the differences that copying between systems brings."""
+    return unicodedata.normalize("NFC", text).casefold()
 
 
 def is_picture(path: Path) -> bool:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from leafseg.data.render import render_leaf
+from leafseg.data.render import Scene, render_leaf
 from leafseg.inference.folder import predict
 from leafseg.measure import measure_mask
 from leafseg.report.folders import claim_folder
@@ -19,14 +19,22 @@ _SCENES = (
 )
 
 
+def demo_scenes() -> dict[str, Scene]:
+    return {
+        f"{disease or 'healthy'}_on_{background}": render_leaf(
+            seed, (576, 768), diseases=[disease], backgrounds=[background]
+        )
+        for seed, (disease, background) in enumerate(_SCENES)
+    }
+
+
 def run_demo(out: Path) -> dict[str, tuple[float | None, float | None]]:
     """Render photos into ``out`` and predict them: each one's predicted and true severity."""
     out = claim_folder(out, "demo")
     (out / "rendered").mkdir(exist_ok=True)
     truths = {}
-    for seed, (disease, background) in enumerate(_SCENES):
-        scene = render_leaf(seed, (576, 768), diseases=[disease], backgrounds=[background])
-        path = out / "rendered" / f"{disease or 'healthy'}_on_{background}.jpg"
+    for name, scene in demo_scenes().items():
+        path = out / "rendered" / f"{name}.jpg"
         Image.fromarray(scene.photo).save(path, quality=92)
         truths[path] = measure_mask(scene.mask).severity
     found = predict(list(truths), out, overwrite=True).severities

@@ -7,18 +7,17 @@ from typing import Any
 from leafseg.classes import ClassesLike
 from leafseg.data.dataset import LeafDataset, open_dataset
 from leafseg.data.parallel import prefetch
-from leafseg.data.photos import read_photo
 from leafseg.data.record import training_thumbnails
 from leafseg.data.twins import copies_among
 from leafseg.errors import DataError, UsageError
 from leafseg.files import StrPath, replacing
 from leafseg.inference.loading import ModelLike
-from leafseg.inference.predictor import Predictor
+from leafseg.inference.predictor import Predictor, as_predictor
 from leafseg.measure import Scores, Tally, why_no_severity
 from leafseg.measure.matching import Matching, match_classes
 from leafseg.progress import progress_bar
 from leafseg.report.folders import claim_folder
-from leafseg.report.overlay import contact_sheet, overlay, tile
+from leafseg.report.overlay import contact_sheet, overlay, thumbnail
 from leafseg.report.scores import write_scores
 from leafseg.report.tables import percent
 
@@ -33,6 +32,9 @@ def evaluate(
     masks: StrPath | None = None,
     classes: ClassesLike | None = None,
     format: str | None = None,
+    size: int | None = None,
+    tile: int | None = None,
+    flips: bool = False,
     device: str | None = None,
 ) -> Scores:
     """Per-class and overall scores, and the agreement of severities.
@@ -44,8 +46,9 @@ def evaluate(
             else its test split, else every photo that the model's run did not train on.
         out: A folder for the scores, their plots and a sheet of the worst photos.
         images, masks, classes, format: As for `open_dataset`.
+        size, tile, flips, device: As for `Predictor`.
     """
-    predictor = model if isinstance(model, Predictor) else Predictor(model, device=device)
+    predictor = as_predictor(model, {"size": size, "tile": tile, "flips": flips, "device": device})
     folder = None if out is None else claim_folder(Path(out), "eval")
     if not isinstance(data, LeafDataset):
         data = open_dataset(data, images=images, masks=masks, classes=classes, format=format)
@@ -135,19 +138,18 @@ def write_examples(
     matching = _match(predictor, data)
     indices = {record.name: i for i, record in enumerate(data.records)}
     mious = {photo.name: photo.miou for photo in scores.photos}
-    tiles = []
+    cells = []
     for name in names:
-        source = data.records[indices[name]].sample.photo
-        photo, _ = read_photo(source, 512**2)
-        predicted = predictor.segment(predictor.read(source)).mask
+        decoded = predictor.read(data.records[indices[name]].sample.photo)
+        photo, predicted = decoded.picture, predictor.segment(decoded).mask
         masks = {
             "labelled": matching.from_data[data.mask(indices[name])],
             f"predicted, mIoU {percent(mious[name])}": matching.from_model[predicted],
         }
-        tiles.append((name, tile(photo)))
-        tiles += [
-            (k, tile(overlay(photo, mask, matching.classes, 640))) for k, mask in masks.items()
+        cells.append((name, thumbnail(photo)))
+        cells += [
+            (k, thumbnail(overlay(photo, mask, matching.classes, 640))) for k, mask in masks.items()
         ]
-    if tiles:
+    if cells:
         with replacing(path) as temporary:
-            contact_sheet(tiles, matching.classes, columns=3).save(temporary, quality=90)
+            contact_sheet(cells, matching.classes, columns=3).save(temporary, quality=90)

@@ -69,7 +69,9 @@ def explain(
     decoded = preprocessing.read(photo)
     x = preprocessing(decoded)[0][None].to(next(module.parameters(), torch.empty(0)).device)
     logits = two_classes(reference(module, x.clone().requires_grad_()))[0]
-    index, name = _find_class(getattr(module, "classes", None), len(logits), target)
+    index, name = _find_class(
+        getattr(module, "classes", None) or Classes.numbered(len(logits)), target
+    )
 
     features: Any = (
         maps[-1][-1] if maps and isinstance(maps[-1], (list, tuple)) else maps and maps[-1]
@@ -134,10 +136,10 @@ def _is_map(features: Any, x: Tensor) -> bool:
     return abs(features.shape[2] * x.shape[3] / x.shape[2] / features.shape[3] - 1) < 0.2
 
 
-def _find_class(classes: Classes | None, count: int, target: str | int | None) -> tuple[int, str]:
-    names = classes.names if classes else [f"class_{i}" for i in range(count)]
+def _find_class(classes: Classes, target: str | int | None) -> tuple[int, str]:
+    names, count = classes.names, len(classes)
     if target is None:
-        target = next(iter(classes.ids("lesion") if classes else []), count - 1)
+        target = next(iter(classes.ids("lesion")), count - 1)
     ids = {str(i): i for i in range(count)}
     by_name = {name_key(name): i for i, name in enumerate(names) if isinstance(target, str)}
     if (index := by_name.get(name_key(str(target)), ids.get(str(target)))) is None:

@@ -16,10 +16,9 @@ from leafseg.errors import UsageError
 from leafseg.files import StrPath, replacing
 from leafseg.inference.checking import MismatchError, as_shape, probe, reference, require_same
 from leafseg.inference.folding.convs import ONNX_FORMS
-from leafseg.inference.loading import ModelLike, inference_copy, plain_config
+from leafseg.inference.loading import ModelLike, inference_copy, merge_classes, plain_config
 from leafseg.inference.onnx_file import CONFIG_KEY, INT8_KEY
 from leafseg.inference.optimizing import Optimized, checked_fold
-from leafseg.inference.predictor import merge_classes
 from leafseg.inference.quantizing import describe_cost, quantize
 from leafseg.inference.sessions import import_runtime, open_session
 from leafseg.inference.tracing import to_onnx, to_program

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from leafseg.classes import IGNORE, ClassesLike
 from leafseg.data.formats.labelme import LabelmeFile
@@ -12,12 +13,15 @@ from leafseg.errors import DataError, UsageError
 from leafseg.files import StrPath
 from leafseg.inference.job import Job, Measured, Source, Summary
 from leafseg.inference.loading import ModelLike
-from leafseg.inference.predictor import Predictor
+from leafseg.inference.predictor import Predictor, PredictorOptions, as_predictor
 from leafseg.measure import measure_mask
 from leafseg.progress import say
 from leafseg.report.labelme import is_corrected
 from leafseg.report.overlay import VIEWING_SIZE
 from leafseg.report.survey import describe_problems
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 #: A picture that is this share of the overlay's size is not decoded again.
 _NEARLY = 0.75
@@ -32,6 +36,7 @@ def predict(
     overlay_size: int | None = VIEWING_SIZE,
     labelme: bool = False,
     overwrite: bool = False,
+    **options: "Unpack[PredictorOptions]",
 ) -> Summary:
     """Measure photos, and write tables, masks, overlays and ``report.html``.
 
@@ -45,9 +50,10 @@ def predict(
         overlay_size: The overlays' longer side at most. None keeps each photo's size.
         labelme: Write Labelme files to correct, too. Corrected ones are never replaced.
         overwrite: Replace the results of other photos, models or settings.
+        **options: For `Predictor`: ``tile``, ``flips``, ``size``, ``device`` and so on.
     """
     found = find_photos(photos)
-    predictor = model if isinstance(model, Predictor) else Predictor(model)
+    predictor = as_predictor(model, options)
     if len(predictor.preprocessing.mean) not in (1, 3):
         raise UsageError("This model takes other channels than photos have. Give Predictor arrays.")
     if found.masks:

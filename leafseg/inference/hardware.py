@@ -1,4 +1,4 @@
-"""The device, its precision, and the other processes that torchrun may have started."""
+"""This process's device, and its exchanges with the others that torchrun may have started."""
 
 import atexit
 import gc
@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from leafseg.errors import LeafsegError
-from leafseg.inference.loading import fastest_dtype, pick_device, warm_allocator
+from leafseg.inference.devices import fastest_dtype, pick_device, warm_allocator
 
 T = TypeVar("T")
 

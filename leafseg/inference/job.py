@@ -19,7 +19,7 @@ from leafseg.data.inputs import Photos
 from leafseg.data.parallel import MAX_THREADS, prefetch
 from leafseg.data.photos import open_picture
 from leafseg.data.walking import PREDICTED_LABELS
-from leafseg.errors import DataError, UsageError
+from leafseg.errors import DataError, UsageError, is_out_of_memory
 from leafseg.files import StrPath, digest_of
 from leafseg.inference.hardware import Hardware
 from leafseg.inference.predictor import Predictor
@@ -149,7 +149,9 @@ class Job:
             return replace(entry, labelme=self.labelme)
         except DataError as error:
             reason = self._without_paths(str(error))
-        except (MemoryError, torch.OutOfMemoryError):
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
             reason = "There is not enough memory for it."
         return self.tables.failure(name, stem, reason if name in reason else f"{name}: {reason}")
 

@@ -7,27 +7,27 @@ from typing import Any
 from torch import Tensor, nn
 
 from leafseg.inference.checking import MismatchError, require_same
-from leafseg.inference.folding.mixseg import FoldedMix
-from leafseg.layers import ECA, MFAB, SE, MixTransformer
 from leafseg.models.summary import latency_ms
 from leafseg.ops import upsample_argmax
 from leafseg.ops.dispatch import runs_kernel
 
-_USERS = {"channel_gate": (ECA, SE, MFAB), "norm_depthwise": (FoldedMix, MixTransformer)}
 _REPEATS, _MIN_GAIN = 20, 1.02
 
 
 def choose_kernels(model: nn.Module, x: Tensor, logits: Tensor, precision: str) -> tuple[str, ...]:
-    """Set the ``kernel`` of a model's layers, and name the ops whose kernels won."""
+    """Set the ``kernel`` of each layer that names a ``fused_op``, and return the ops that won."""
     if not runs_kernel("", True, x):
         return ()
+    users: dict[str, list[nn.Module]] = {}
+    for module in model.modules():
+        if op := getattr(module, "fused_op", None):
+            users.setdefault(op, []).append(module)
     won = []
-    for op, kinds in _USERS.items():
-        if users := [module for module in model.modules() if isinstance(module, kinds)]:
-            run = partial(_with_kernel, model, users)
-            wins = _wins(run, x, lambda out: require_same(out, logits, precision))
-            _switch(users, wins)
-            won += [op] * wins
+    for op, layers in sorted(users.items()):
+        run = partial(_with_kernel, model, layers)
+        wins = _wins(run, x, lambda out: require_same(out, logits, precision))
+        _switch(layers, wins)
+        won += [op] * wins
     if logits.ndim == 4 and 2 <= logits.shape[1] <= 256:
         enlarge = partial(upsample_argmax, size=(3 * logits.shape[2] + 1, 3 * logits.shape[3] + 1))
 

@@ -16,18 +16,14 @@ from leafseg.data.preprocessing import Preprocessing
 from leafseg.errors import UsageError, suggest
 from leafseg.inference import sessions
 from leafseg.inference.checking import MismatchError, as_shape, probe, reference, require_same
+from leafseg.inference.devices import fastest_dtype, warm_allocator
 from leafseg.inference.folding import fold
 from leafseg.inference.folding.convs import ONNX_FORMS
 from leafseg.inference.kernel_trials import choose_kernels
-from leafseg.inference.loading import (
-    ModelLike,
-    fastest_dtype,
-    inference_copy,
-    plain_config,
-    warm_allocator,
-)
+from leafseg.inference.loading import ModelLike, inference_copy, plain_config
 from leafseg.inference.tracing import to_onnx
 from leafseg.models import SegmentationModel
+from leafseg.models.checkpoint import fingerprint
 from leafseg.models.summary import latency_ms
 
 RUNTIMES = ("auto", "torch", "compile", "onnxruntime", "openvino")
@@ -109,15 +105,10 @@ def optimize(
         or plain_config(original, x.shape[1]).to_pretrained_cfg()
     )
     fast.pretrained_cfg = {key: value for key, value in cfg.items() if key != "args"}
-    fast.digest = _digest(original, cfg.get("args"))
+    fast.digest = hashlib.sha256(
+        f"{original}{cfg.get('args')}{fingerprint(original)}".encode()
+    ).hexdigest()
     return fast
-
-
-def _digest(model: nn.Module, args: Any) -> str:
-    digest = hashlib.sha256(f"{model}{args}".encode())
-    for tensor in (*model.parameters(), *model.buffers()):
-        digest.update(tensor.cpu().flatten().contiguous().view(torch.uint8).numpy().data)
-    return digest.hexdigest()
 
 
 def require_choices(runtime: str, precision: str) -> None:

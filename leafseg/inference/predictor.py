@@ -5,18 +5,19 @@ import threading
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from leafseg.classes import Class, Classes, ClassesLike
+from leafseg.classes import Classes, ClassesLike
 from leafseg.data.photos import PhotoLike
 from leafseg.data.preprocessing import Decoded, Preprocessing
 from leafseg.errors import UsageError, WeightsError
 from leafseg.inference.checking import as_shape
-from leafseg.inference.loading import ModelLike, is_export, pick_device
+from leafseg.inference.devices import pick_device
+from leafseg.inference.loading import ModelLike, is_export, merge_classes
 from leafseg.inference.onnx_file import open_onnx
 from leafseg.inference.optimizing import Optimized, optimize
 from leafseg.inference.result import Result, count_unsure
@@ -35,6 +36,19 @@ class Segmentation(NamedTuple):
     mask: np.ndarray
     unsure_percent: float
     specks_px: int
+
+
+class PredictorOptions(TypedDict, total=False):
+    """Those of `Predictor`, for the functions that make one."""
+
+    classes: ClassesLike | None
+    size: int | None
+    tile: int | None
+    flips: bool
+    keep_specks: bool
+    device: str | torch.device | None
+    runtime: str | None
+    precision: str
 
 
 class Predictor:
@@ -83,9 +97,7 @@ class Predictor:
         self.classes = merge_classes(self.model.classes, classes)
         count = max(self.model.outputs, 2)  # one output is a sigmoid's logit
         #: Those of the masks, with names made up where the model has none.
-        self.mask_classes = self.classes or Classes(
-            tuple(Class(f"class_{i}") for i in range(count))
-        )
+        self.mask_classes = self.classes or Classes.numbered(count)
         if len(self.mask_classes) != count:
             raise UsageError(
                 f"{len(self.mask_classes)} classes are named for {self.model.outputs} outputs."
@@ -161,6 +173,14 @@ class Predictor:
         return two_classes(logits)
 
 
+def as_predictor(model: ModelLike | Predictor, options: PredictorOptions) -> Predictor:
+    if not isinstance(model, Predictor):
+        return Predictor(model, **options)
+    if given := [name for name, value in options.items() if value]:
+        raise UsageError(f"This Predictor is made already. Give {given[0]} to Predictor itself.")
+    return model
+
+
 def _runnable(
     model: ModelLike, device: str | torch.device | None, runtime: str | None, precision: str
 ) -> Optimized:
@@ -176,16 +196,3 @@ def _runnable(
     foreign = isinstance(model, nn.Module) and not isinstance(model, SegmentationModel)
     size = None if foreign else _CHECKED_SIZE
     return optimize(model, size, "torch", precision, device=device, kernels=False)
-
-
-def merge_classes(stored: ClassesLike | None, stated: ClassesLike | None) -> Classes | None:
-    """The model's classes with the roles that the user gives, in the model's order."""
-    own, given = (Classes.of(source) if source else None for source in (stored, stated))
-    if not own or not given:
-        return own or given or None
-    if set(own.counterparts(given)) != set(given):
-        raise UsageError(
-            f"The classes given ({', '.join(given.names)}) are not the model's "
-            f"({', '.join(own.names)})."
-        )
-    return own.named_after(given)

@@ -13,6 +13,7 @@ class ECA(EcaModule):
     The kernel size is ``(log2(channels) + b) / gamma``, made odd and at least 3.
     """
 
+    fused_op = "channel_gate"
     kernel: bool | None = None
 
     def __init__(self, channels: int, gamma: float = 2, b: float = 1) -> None:
@@ -29,6 +30,7 @@ class SE(SEModule):
     ``hidden`` gives their number.
     """
 
+    fused_op = "channel_gate"
     kernel: bool | None = None
 
     def __init__(self, channels: int, reduction: int = 16, *, hidden: int | None = None) -> None:

@@ -16,6 +16,7 @@ class MFAB(nn.Module):
     gates, its own and the skip's. The skip joins it unscaled.
     """
 
+    fused_op = "channel_gate"
     kernel: bool | None = None
 
     def __init__(

@@ -50,6 +50,7 @@ class MMLP(nn.Module):
 class MixTransformer(nn.Module):
     """Two residual steps: local bias from depthwise convolutions (equation 1), then MMLP."""
 
+    fused_op = "norm_depthwise"
     kernel: bool | None = None
 
     def __init__(

@@ -129,6 +129,8 @@ class SegmentationModel(nn.Module):
 class FeatureExtractor(nn.Module):
     """What ``features_only=True`` gives: a model's encoder, returning the chosen maps."""
 
+    pretrained_cfg: dict[str, Any]
+
     def __init__(self, encoder: Encoder, out_indices: Sequence[int] | None = None) -> None:
         super().__init__()
         count = len(encoder.feature_info)

@@ -1,7 +1,7 @@
 """Checkpoint folders: ``config.json``, ``model.safetensors`` and a model card."""
 
+import hashlib
 import os
-import zlib
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -92,7 +92,7 @@ def current_config(
         cfg = cfg | {"args": cfg["args"] | {"num_classes": model.num_classes}}
     classes = classes or getattr(model, "classes", None)
     config = Config.from_pretrained_cfg(cfg, Classes.of(classes) if classes else None)
-    if "source" in cfg and (changed or cfg["fingerprint"] != fingerprint(model.state_dict())):
+    if "source" in cfg and (changed or cfg["fingerprint"] != fingerprint(model)):
         origin = {"name": cfg["source"], "license": cfg["license"]}
         config = replace(config, metrics={}, notes={}, origins=[*config.origins, origin])
     return config
@@ -110,12 +110,12 @@ def _refuse_foreign_files(folder: Path) -> None:
             ) from error
 
 
-def fingerprint(state: Mapping[str, Tensor]) -> int:
-    """A checksum that tells whether weights have changed since they were loaded."""
-    checksum = 0
-    for tensor in state.values():
-        checksum = zlib.crc32(tensor.detach().cpu().float().contiguous().numpy().data, checksum)
-    return checksum
+def fingerprint(model: nn.Module) -> str:
+    """A hash that tells whether weights have changed."""
+    digest = hashlib.sha256()
+    for tensor in (*model.parameters(), *model.buffers()):
+        digest.update(tensor.detach().cpu().float().contiguous().numpy().data)
+    return digest.hexdigest()
 
 
 def read_checkpoint(folder: Path, label: str) -> tuple[Config, dict[str, Tensor]]:

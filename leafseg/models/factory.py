@@ -31,12 +31,32 @@ def create_model(
     pretrained: bool = False,
     *,
     features_only: Literal[False] = False,
+    pretrained_encoder: bool = False,
+    classes: ClassesLike | None = None,
+    cache_dir: StrPath | None = None,
     **kwargs: Any,
 ) -> SegmentationModel: ...
+
+
 @overload
 def create_model(
-    name: str, pretrained: bool = False, *, features_only: Literal[True], **kwargs: Any
+    name: str,
+    pretrained: bool = False,
+    *,
+    features_only: Literal[True],
+    pretrained_encoder: bool = False,
+    out_indices: Sequence[int] | None = None,
+    cache_dir: StrPath | None = None,
+    **kwargs: Any,
 ) -> FeatureExtractor: ...
+
+
+@overload
+def create_model(
+    name: str, pretrained: bool = False, *, features_only: bool, **kwargs: Any
+) -> SegmentationModel | FeatureExtractor: ...
+
+
 def create_model(
     name: str,
     pretrained: bool = False,
@@ -91,7 +111,7 @@ def create_model(
         raise UsageError(f"{name} is not a SegmentationModel, so it has no features_only form.")
     extractor = FeatureExtractor(model.encoder, out_indices).train(model.training)
     kept = {key: value for key, value in cfg.items() if key not in ("args", "metrics")}
-    extractor.pretrained_cfg = kept  # type: ignore[assignment]
+    extractor.pretrained_cfg = kept
     return extractor
 
 
@@ -144,7 +164,7 @@ def _load(
     model = checkpoint.restore(config, state, label)
     # Cards name the weights that a model started from, and must not show the user's paths.
     origin = folder.resolve().name if label == place and scheme == "local-dir" else label
-    provenance = {"source": origin, "fingerprint": checkpoint.fingerprint(model.state_dict())}
+    provenance = {"source": origin, "fingerprint": checkpoint.fingerprint(model)}
 
     if classes and len(classes) != max(config.args.get("num_classes", 0), 2):
         given = {"num_classes": len(classes)} | given

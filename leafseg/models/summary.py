@@ -10,7 +10,6 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils.flop_counter import FlopCounterMode
 
 from leafseg.models.checkpoint import CONFIG
 from leafseg.models.config import read_config
@@ -18,6 +17,7 @@ from leafseg.models.factory import create_model
 from leafseg.models.registry import get_entry
 
 #: The parameters of each of leafseg's names with 3 classes, as building all takes a minute.
+#: A name that it lacks is built. `examples/update_docs.py` adds new ones.
 SIZES = Path(__file__).with_name("sizes.json")
 
 
@@ -47,6 +47,8 @@ def weights_of(name: str) -> dict[str, str]:
 @torch.no_grad()
 def count_flops(model: nn.Module, x: Tensor) -> int:
     """Of convolutions and matrix products, with a multiply and an add as two."""
+    from torch.utils.flop_counter import FlopCounterMode  # without Triton, it logs a warning
+
     # The counter does not see into fused attention.
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         model(x)

@@ -12,10 +12,9 @@ import numpy as np
 from PIL import ExifTags
 
 from leafseg.classes import Class, Classes, name_key
-from leafseg.data.formats.base import read_json
 from leafseg.data.photos import open_picture, read_photo
 from leafseg.errors import DataError
-from leafseg.files import replacing, write_text
+from leafseg.files import read_json, replacing, write_text
 
 #: The key of a hash of the rest of the file, which tells whether anyone has changed it.
 _SEAL = "leafseg_seal"

@@ -10,7 +10,7 @@ from leafseg.data.preprocessing import resize_mask
 
 VIEWING_SIZE = 1024
 _JPEG_SIDE = 65_500  # the most that the format holds
-_TILE, _CAPTION, _GAP = 320, 20, 4
+_CELL, _CAPTION, _GAP = 320, 20, 4
 
 
 def palette(classes: Classes) -> np.ndarray:
@@ -49,20 +49,20 @@ def overlay(
     return Image.composite(colours, photo, Image.fromarray(mask).point(opacity.tolist()))
 
 
-def tile(picture: Image.Image) -> Image.Image:
+def thumbnail(picture: Image.Image) -> Image.Image:
     """A copy that is small enough for a contact sheet."""
-    return shrunk(picture, _TILE)
+    return shrunk(picture, _CELL)
 
 
 def contact_sheet(
-    tiles: Sequence[tuple[str, Image.Image]], classes: Classes, columns: int
+    cells: Sequence[tuple[str, Image.Image]], classes: Classes, columns: int
 ) -> Image.Image:
-    """Captioned pictures from `tile` in a grid, under a legend of the classes."""
+    """Captioned pictures from `thumbnail` in a grid, under a legend of the classes."""
     font = ImageFont.load_default(13)
-    cell_width, cell_height = _TILE + _GAP, max(t.height for _, t in tiles) + _CAPTION + _GAP
+    cell_width, cell_height = _CELL + _GAP, max(t.height for _, t in cells) + _CAPTION + _GAP
     legend_rows = -(-len(classes) // (2 * columns))
     top = legend_rows * _CAPTION + 2 * _GAP
-    size = columns * cell_width + _GAP, top + -(-len(tiles) // columns) * cell_height
+    size = columns * cell_width + _GAP, top + -(-len(cells) // columns) * cell_height
     sheet = Image.new("RGB", size, "white")
     pen = ImageDraw.Draw(sheet)
     for i, (entry, colour) in enumerate(zip(classes, classes.colours, strict=True)):
@@ -71,7 +71,7 @@ def contact_sheet(
         fill = None if entry.role == "background" else colour
         pen.rectangle((x, y + 2, x + 12, y + 14), fill=fill, outline="black")
         pen.text((x + 18, y), entry.name[:20], "black", font)
-    for i, (caption, picture) in enumerate(tiles):
+    for i, (caption, picture) in enumerate(cells):
         row, column = divmod(i, columns)
         x, y = _GAP + column * cell_width, top + row * cell_height
         pen.text((x, y + 2), caption[-46:], "black", font)

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from leafseg.classes import Classes
-from leafseg.data.formats.base import fold
+from leafseg.data.walking import fold
 from leafseg.files import replacing
 from leafseg.measure import Measurements
 from leafseg.measure.tables import table_columns

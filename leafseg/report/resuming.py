@@ -11,12 +11,11 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from leafseg.data.formats.base import read_json
 from leafseg.data.inputs import Photos
 from leafseg.data.parallel import parallel_map
 from leafseg.data.walking import OUTPUT_MARK, PREDICTED_LABELS, RESULTS_STATE, owner
 from leafseg.errors import DataError, UsageError
-from leafseg.files import digest_of, is_temporary, write_text
+from leafseg.files import digest_of, is_temporary, read_json, write_text
 from leafseg.progress import say
 from leafseg.report import labelme
 from leafseg.report.journal import Entry, Journal

@@ -11,7 +11,7 @@ from leafseg.data.photos import read_photo
 from leafseg.data.survey import Record, Survey
 from leafseg.files import replacing, write_text
 from leafseg.measure import why_no_severity
-from leafseg.report.overlay import contact_sheet, overlay, tile
+from leafseg.report.overlay import contact_sheet, overlay, thumbnail
 from leafseg.report.tables import text_table
 
 _SHEET_PHOTOS, _WARNINGS_OF_A_KIND = 20, 10
@@ -89,13 +89,13 @@ def write_survey(survey: Survey, folder: Path) -> list[Path]:
     write_text(draft, text)
     if not survey.records:
         return [draft]
-    tiles = []
+    cells = []
     for record in _varied(survey):
         mask, _ = record.sample.annotation.draw(record.shape, survey.classes)
         photo, _ = read_photo(record.sample.photo, 512**2)
-        tiles.append((record.name, tile(overlay(photo, mask, survey.classes, 640))))
+        cells.append((record.name, thumbnail(overlay(photo, mask, survey.classes, 640))))
     with replacing(folder / "overlays.jpg") as temporary:
-        contact_sheet(tiles, survey.classes, columns=4).save(temporary, quality=90)
+        contact_sheet(cells, survey.classes, columns=4).save(temporary, quality=90)
     return [draft, folder / "overlays.jpg"]
 
 

@@ -19,7 +19,7 @@ from leafseg.data.dataset import LeafDataset, open_dataset
 from leafseg.data.preprocessing import Preprocessing
 from leafseg.data.record import reopen, write_record
 from leafseg.data.survey import locate
-from leafseg.errors import DataError, TrainingError, UsageError, WeightsError
+from leafseg.errors import DataError, TrainingError, UsageError, WeightsError, is_out_of_memory
 from leafseg.files import StrPath, write_text
 from leafseg.inference.hardware import Hardware
 from leafseg.inference.loading import ModelLike, model_name
@@ -149,8 +149,10 @@ def train(
             f"There is no room to write to {folder.path}. The last checkpoint is whole: free "
             "some space, and continue with --resume."
         ) from error
-    except torch.OutOfMemoryError as error:
-        raise TrainingError("The GPU is out of memory. Lower --batch-size or --size.") from error
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        raise TrainingError("There is not enough memory. Lower --batch-size or --size.") from error
     finally:
         folder.close()
 

@@ -11,10 +11,9 @@ import torch
 
 from leafseg.classes import ClassesLike
 from leafseg.data.dataset import LeafDataset, open_dataset
-from leafseg.data.formats.base import read_json
 from leafseg.data.survey import Record, fold_records
 from leafseg.errors import DataError, UsageError
-from leafseg.files import StrPath, write_text
+from leafseg.files import StrPath, read_json, write_text
 from leafseg.inference.hardware import Hardware
 from leafseg.inference.loading import parse_arguments
 from leafseg.models.card import markdown_table

@@ -8,7 +8,7 @@ from timm.optim.muon import zeropower_via_newtonschulz
 from torch import nn
 from torch.optim import Optimizer
 
-from leafseg.inference.loading import fastest_dtype
+from leafseg.inference.devices import fastest_dtype
 from leafseg.layers.mix import AxisMix
 from leafseg.training.recipes import Recipe
 

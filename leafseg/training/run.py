@@ -12,10 +12,9 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from leafseg import __version__
-from leafseg.data.formats.base import read_json
 from leafseg.data.record import SPLIT_FILE, THUMBNAILS
 from leafseg.errors import TrainingError
-from leafseg.files import replacing, write_text
+from leafseg.files import read_json, replacing, write_text
 from leafseg.models import SegmentationModel, checkpoint, create_model
 from leafseg.report.folders import claim_folder
 from leafseg.training.recipes import Recipe

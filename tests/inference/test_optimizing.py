@@ -12,8 +12,8 @@ from leafseg.data.render import render_leaf
 from leafseg.errors import UsageError
 from leafseg.inference import kernel_trials, optimizing, sessions
 from leafseg.inference.checking import MismatchError
+from leafseg.inference.devices import fastest_dtype
 from leafseg.inference.folding import fold
-from leafseg.inference.loading import fastest_dtype
 from leafseg.layers import ECA
 from leafseg.ops import dispatch
 

@@ -8,7 +8,7 @@ from helpers import same_weights
 
 from leafseg import create_model, list_models, save_model
 from leafseg.inference.folding import fold
-from leafseg.models.summary import _published_sizes, count_parameters
+from leafseg.models.summary import count_parameters, parameters_of
 
 # Every family, every attention block, and each kind of encoder.
 DEFAULT = {
@@ -113,4 +113,4 @@ def test_published_size_is_right(built):
     name, model = built
     model = copy.deepcopy(model)
     model.reset_classifier(3)
-    assert count_parameters(model) == _published_sizes()[name]
+    assert count_parameters(model) == parameters_of(name)

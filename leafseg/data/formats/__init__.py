@@ -1,24 +1,19 @@
-"""Annotation formats. Each module's ``read(root, files)`` returns what it finds, or None."""
+"""Annotation formats. Every module here is imported, so a new format only registers itself."""
 
+from importlib import import_module
 from pathlib import Path
+from pkgutil import iter_modules
 
 from leafseg.classes import Classes, ClassesLike
-from leafseg.data.formats import coco, labelme, mask_folders, roboflow, voc, yolo
-from leafseg.data.formats.base import Found, Problem, fold
+from leafseg.data.formats import mask_folders
+from leafseg.data.formats.base import FORMATS, Found
 from leafseg.data.formats.mask_values import classes_for_masks
 from leafseg.data.formats.shapes import classes_for_labels, spelling_problems
-from leafseg.data.walking import is_picture, walk
+from leafseg.data.walking import fold, is_picture, walk
 from leafseg.errors import DataError, UsageError, suggest
 
-#: In the order in which they are tried.
-READERS = {
-    "labelme": labelme.read,
-    "coco": coco.read,
-    "roboflow": roboflow.read,
-    "voc": voc.read,
-    "yolo": yolo.read,
-    "masks": mask_folders.read,
-}
+for _module in iter_modules(__path__, f"{__name__}."):
+    import_module(_module.name)
 
 
 def discover(
@@ -33,12 +28,13 @@ def discover(
         raise UsageError("Give both the folder of images and the folder of masks, or neither.")
     if images is not None and masks is not None:
         return mask_folders.read_given(images, masks)
-    if format is not None and format not in READERS:
-        raise UsageError(f"The formats are {', '.join(READERS)}.{suggest(format, READERS)}")
+    names = sorted(FORMATS, key=lambda name: FORMATS[name].order)
+    if format is not None and format not in names:
+        raise UsageError(f"The formats are {', '.join(names)}.{suggest(format, names)}")
     files = walk(root, labels=True)
     failed = None
-    for name in [format] if format else READERS:
-        found = READERS[name](root, files)
+    for name in [format] if format else names:
+        found = FORMATS[name].read(root, files)
         if found and found.samples:
             return found
         failed = failed or found
@@ -46,9 +42,9 @@ def discover(
         return failed
     count = sum(map(is_picture, files))
     raise DataError(
-        f"{root} has {count} pictures, but no annotations that leafseg knows: mask folders, "
-        "Labelme, COCO, YOLO, Roboflow, CVAT or VOC. For masks in another layout, give --images "
-        "and --masks."
+        f"{root} has {count} pictures, but no annotations that leafseg knows: "
+        f"{', '.join(FORMATS[name].title for name in names)}. For masks in another layout, give "
+        "--images and --masks."
         if count
         else f"{root} has no photos."
     )
@@ -65,6 +61,3 @@ def resolve_classes(root: Path, found: Found, given: ClassesLike | None) -> Clas
     classes = classes_for_labels(found.labels, stated)
     found.problems += spelling_problems(found.labels, classes)
     return classes
-
-
-__all__ = ["READERS", "Found", "Problem", "discover", "resolve_classes"]

@@ -1,19 +1,17 @@
 """What a reader of an annotation format returns, and helpers that readers share."""
 
-import json
 import re
-import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from leafseg.classes import Classes
 from leafseg.data.photos import Shape
-from leafseg.data.walking import is_picture
+from leafseg.data.walking import fold, is_picture
 from leafseg.errors import DataError
 
 _SPLIT_WORDS = {
@@ -106,9 +104,29 @@ class Found:
         ]
 
 
-def fold(text: str) -> str:
-    """A file name without the differences that copying between systems brings."""
-    return unicodedata.normalize("NFC", text).casefold()
+#: Takes a folder and all the files in it. Returns None where they are not of its format.
+Reader = Callable[[Path, list[Path]], Found | None]
+
+
+@dataclass(frozen=True)
+class Format:
+    title: str
+    read: Reader
+    order: int
+
+
+#: By the names that ``--format`` takes.
+FORMATS: dict[str, Format] = {}
+
+
+def register_format(name: str, title: str, order: int = 50) -> Callable[[Reader], Reader]:
+    """Formats are tried by their ``order``. One that many folders would pass for comes late."""
+
+    def register(read: Reader) -> Reader:
+        FORMATS[name] = Format(title, read, order)
+        return read
+
+    return register
 
 
 def words(name: str) -> list[str]:
@@ -131,20 +149,6 @@ def split_of(names: Iterable[str]) -> str | None:
 
 def folders(path: Path, root: Path) -> tuple[str, ...]:
     return path.parent.relative_to(root).parts
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        raise DataError(f"Cannot read {path} as UTF-8 text: {error}.") from error
-
-
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
-        raise DataError(f"Cannot read {path} as UTF-8 JSON: {error}.") from error
 
 
 class PhotoIndex:

@@ -13,13 +13,14 @@ from leafseg.data.formats.base import (
     PhotoIndex,
     Sample,
     folders,
-    read_json,
+    register_format,
     split_of,
     words,
 )
 from leafseg.data.formats.shapes import Patch, Shapes, box_patch, decode_rle, polygon_patch
 from leafseg.data.photos import Shape
 from leafseg.errors import DataError
+from leafseg.files import read_json
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ def _unpack(text: str) -> list[int]:
     return counts
 
 
+@register_format("coco", "COCO", order=20)
 def read(root: Path, files: list[Path]) -> Found | None:
     found, index = Found("COCO"), PhotoIndex(root, files)
     labels: dict[str, None] = {}

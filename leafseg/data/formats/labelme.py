@@ -11,10 +11,11 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from leafseg.classes import name_key, plain_role
-from leafseg.data.formats.base import Found, PhotoIndex, Sample, folders, read_json, split_of
+from leafseg.data.formats.base import Found, PhotoIndex, Sample, folders, register_format, split_of
 from leafseg.data.formats.shapes import Patch, Shapes, as_points, bounds
 from leafseg.data.photos import Shape, open_picture
 from leafseg.errors import DataError
+from leafseg.files import read_json
 
 LINE_WIDTH, POINT_RADIUS = 10, 5
 
@@ -70,6 +71,7 @@ def _patch(item: dict[str, Any], shape: Shape) -> Patch:
     return Patch(label, corner[1], corner[0], np.array(canvas))
 
 
+@register_format("labelme", "Labelme", order=10)
 def read(root: Path, files: list[Path]) -> Found | None:
     found, index = Found("Labelme"), PhotoIndex(root, files)
     labels: Counter[str] = Counter()

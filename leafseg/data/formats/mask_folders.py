@@ -11,13 +11,13 @@ from leafseg.data.formats.base import (
     PHOTO_WORDS,
     Found,
     Sample,
-    fold,
     folders,
+    register_format,
     split_of,
     words,
 )
 from leafseg.data.formats.mask_file import MaskFile
-from leafseg.data.walking import is_picture, walk
+from leafseg.data.walking import fold, is_picture, walk
 
 _SUFFIX = re.compile(r"[ _.-](masks?|labels?|pseudo|gt|seg|segmentation|annot|annotation)$")
 # Folders of pictures that are neither photos nor class masks.
@@ -61,6 +61,7 @@ def _photo(path: Path, root: Path) -> _File:
     return _File(path, fold(path.stem), folders(path, root))
 
 
+@register_format("masks", "mask folders", order=90)
 def read(root: Path, files: list[Path]) -> Found | None:
     photos, masks = [], []
     pictures = [path for path in files if is_picture(path)]

@@ -5,10 +5,13 @@ from pathlib import Path
 
 from leafseg.classes import Classes
 from leafseg.data.formats import mask_folders
-from leafseg.data.formats.base import Found, fold, read_text
+from leafseg.data.formats.base import Found, register_format
+from leafseg.data.walking import fold
 from leafseg.errors import DataError
+from leafseg.files import read_text
 
 
+@register_format("roboflow", "Roboflow", order=30)
 def read(root: Path, files: list[Path]) -> Found | None:
     tables = [path for path in files if fold(path.name) == "_classes.csv"]
     if not tables or (found := mask_folders.read(root, files)) is None:

@@ -6,13 +6,15 @@ from pathlib import Path
 
 from leafseg.classes import Class, Classes, name_key, plain_role
 from leafseg.data.formats import mask_folders
-from leafseg.data.formats.base import Found, Problem, fold, read_text, split_of
-from leafseg.data.walking import is_picture
+from leafseg.data.formats.base import Found, Problem, register_format, split_of
+from leafseg.data.walking import fold, is_picture
 from leafseg.errors import DataError
+from leafseg.files import read_text
 
 _VOID = ("255", "#e0e0c0")  # VOC's border around objects, as an index and as a colour
 
 
+@register_format("voc", "CVAT or VOC", order=40)
 def read(root: Path, files: list[Path]) -> Found | None:
     if not any("segmentationclass" in map(fold, p.relative_to(root).parts) for p in files):
         return None

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 import yaml
 
-from leafseg.data.formats.base import Found, PhotoIndex, Sample, fold, folders, read_text, split_of
+from leafseg.data.formats.base import Found, PhotoIndex, Sample, folders, register_format, split_of
 from leafseg.data.formats.shapes import Patch, Shapes, box_patch, polygon_patch
 from leafseg.data.photos import Shape
+from leafseg.data.walking import fold
 from leafseg.errors import DataError
+from leafseg.files import read_text
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class YoloFile(Shapes):
                 yield polygon_patch(self.names[label], points, shape)
 
 
+@register_format("yolo", "YOLO", order=80)
 def read(root: Path, files: list[Path]) -> Found | None:
     index = PhotoIndex(root, files)
     texts = [path for path in files if path.suffix.lower() == ".txt"]

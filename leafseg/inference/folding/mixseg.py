@@ -55,6 +55,8 @@ def _mixing(weight: Tensor, bias: Tensor, length: int, like: Tensor) -> list[Ten
 class FoldedMix(nn.Module):
     """One 5x5 kernel, and MMLP with no concatenation: each branch has its part of the fuse."""
 
+    fused_op = MixTransformer.fused_op
+
     def __init__(self, block: MixTransformer, form: str) -> None:
         super().__init__()
         self.form, self.kernel = form, block.kernel
