@@ -4,6 +4,7 @@ from pathlib import Path
 import huggingface_hub.constants
 import pytest
 import torch
+from local_hub import hub  # noqa: F401
 
 from leafseg.data.render import write_rendered
 
