@@ -12,8 +12,8 @@ from leafseg.training import CrossEntropyLoss, DiceLoss
 
 export = sys.argv[1] if len(sys.argv) > 1 else write_rendered("rendered", 10, shape=(192, 256))
 data = open_dataset(export, "train", size=224, transform=v2.RandomHorizontalFlip())
-model = create_model("mixseg_t", pretrained=True, classes=data.classes).train()
-model.pretrained_cfg["input_size"] = (3, 224, 224)  # Predictor resizes photos to this
+size = {"input_size": (3, 224, 224)}  # Predictor resizes photos to this
+model = create_model("mixseg_t", True, classes=data.classes, pretrained_cfg_overlay=size).train()
 optimizer = torch.optim.AdamW(model.parameters(), 3e-4)
 
 for epoch in range(3):

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from leafseg.inference.folder import predict as predict
     from leafseg.inference.optimizing import optimize as optimize
     from leafseg.inference.predictor import Predictor as Predictor
+    from leafseg.inference.result import Result as Result
+    from leafseg.models import SegmentationModel as SegmentationModel
     from leafseg.models import create_model as create_model
     from leafseg.models import from_smp as from_smp
     from leafseg.models import list_models as list_models
@@ -32,6 +34,8 @@ else:
         "Classes": "classes",
         "LeafsegError": "errors",
         "Predictor": "inference.predictor",
+        "Result": "inference.result",
+        "SegmentationModel": "models",
         "compare": "training.comparison",
         "create_model": "models",
         "evaluate": "inference.evaluation",

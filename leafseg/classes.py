@@ -97,6 +97,8 @@ class Classes(Sequence[Class]):
             return source
         if isinstance(source, (str, os.PathLike)):
             return _read_yaml(Path(source))
+        if not isinstance(source, Iterable):
+            raise DataError(f"classes takes names, not {source!r}. For a count, give num_classes.")
         return _from_items(
             source.items() if isinstance(source, Mapping) else [(name, None) for name in source]
         )

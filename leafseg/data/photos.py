@@ -164,14 +164,14 @@ def _to_rgb(image: Image.Image) -> Image.Image:
     return rgb
 
 
-def to_uint8(array: np.ndarray) -> np.ndarray:
-    """8-bit values from uint8, uint16, or floats from 0 to 1."""
+def to_levels(array: np.ndarray) -> np.ndarray:
+    """Values from 0 to 255, as float32 unless they were uint8."""
     if array.dtype == np.uint8:
         return array
     if array.dtype == np.uint16:
-        return (array >> 8).astype(np.uint8)
+        return array / np.float32(257)
     if array.dtype.kind == "f" and array.min() >= 0 and array.max() <= 1:
-        return (array * 255 + 0.5).astype(np.uint8)
+        return array.astype(np.float32) * 255
     raise DataError(
         f"A photo's values must be uint8, uint16, or floats from 0 to 1. These are {array.dtype} "
         f"from {array.min()} to {array.max()}."
@@ -183,4 +183,6 @@ def _from_array(array: np.ndarray) -> Image.Image:
         array = array[..., 0]
     if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))):
         raise DataError(f"An array photo is height x width x 1, 3 or 4, not {array.shape}.")
-    return Image.fromarray(to_uint8(array))
+    if array.dtype == np.uint16:  # as Pillow reads 16-bit colour
+        array = (array >> 8).astype(np.uint8)
+    return Image.fromarray(to_levels(array).round().astype(np.uint8, copy=False))

@@ -11,14 +11,14 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from leafseg.data.photos import PhotoLike, Shape, read_photo, to_uint8
+from leafseg.data.photos import PhotoLike, Shape, read_photo, to_levels
 from leafseg.errors import DataError
 
 GRID = 32
 
 
 class Decoded(NamedTuple):
-    #: One RGB picture, or one grey picture for each of a model's channels.
+    #: One RGB picture, or one grey picture for each of a model's channels, from `to_levels`.
     bands: list[Image.Image]
     #: Of the upright photo, which may be larger than the pictures.
     shape: Shape
@@ -27,7 +27,7 @@ class Decoded(NamedTuple):
     def picture(self) -> Image.Image:
         """For the eye: the first three channels in colour, or else the first in grey."""
         if len(self.bands) > 2:
-            return Image.merge("RGB", self.bands[:3])
+            return Image.merge("RGB", [band.convert("L") for band in self.bands[:3]])
         return self.bands[0] if self.bands[0].mode == "RGB" else self.bands[0].convert("RGB")
 
 
@@ -47,8 +47,9 @@ class Preprocessing:
         cfg = getattr(model, "pretrained_cfg", None)
         if not isinstance(cfg, Mapping):
             return cls()
-        fixed = cfg.get("fixed_shape")
-        return cls(cfg["input_size"][-1], tuple(cfg["mean"]), tuple(cfg["std"]), fixed)
+        size = round(math.prod(cfg["input_size"][-2:]) ** 0.5)
+        mean, std = (tuple(map(float, cfg[key])) for key in ("mean", "std"))
+        return cls(size, mean, std, cfg.get("fixed_shape"))
 
     def shape(self, photo: Shape) -> Shape:
         """The input's height and width for a photo: multiples of 32, so nothing is padded."""
@@ -64,29 +65,30 @@ class Preprocessing:
     def read(self, photo: PhotoLike, whole: bool = False) -> Decoded:
         """Unless ``whole``, a JPEG is decoded no larger than the model needs."""
         channels = len(self.mean)
+        array = np.atleast_3d(photo) if isinstance(photo, np.ndarray) else np.empty(0)
+        if channels != 3 and array.size and array.shape[2:] == (channels,):
+            bands = [Image.fromarray(to_levels(array[..., i])) for i in range(channels)]
+            return Decoded(bands, (array.shape[0], array.shape[1]))
         if channels in (1, 3):
             needed = None if whole else math.prod(self.fixed or (self.size,) * 2)
             image, shape = read_photo(photo, needed)
             return Decoded([image if channels == 3 else image.convert("L")], shape)
-        if isinstance(photo, np.ndarray) and photo.shape[2:] == (channels,):
-            bands = [Image.fromarray(band) for band in np.moveaxis(to_uint8(photo), 2, 0)]
-            return Decoded(bands, (photo.shape[0], photo.shape[1]))
         raise DataError(
             f"This model takes {channels} channels, so give it a height x width x {channels} "
             "array. Photo files are read as RGB."
         )
 
     def resize(self, photo: PhotoLike | Decoded) -> tuple[np.ndarray, Shape]:
-        """The photo as uint8 HWC at its input shape, and its own upright height and width."""
+        """HWC levels from 0 to 255 at the input shape, and the photo's upright shape."""
         bands, shape = photo if isinstance(photo, Decoded) else self.read(photo)
         size = self.shape(shape)[::-1]
         return as_array(band.resize(size, Image.Resampling.BILINEAR) for band in bands), shape
 
     def normalise(self, pixels: np.ndarray | Tensor) -> Tensor:
-        """uint8 (..., H, W, C) to float (..., C, H, W)."""
+        """(..., H, W, C) from 0 to 255, to float (..., C, H, W)."""
         x = torch.as_tensor(pixels)
         mean, std = (255 * torch.tensor(v, device=x.device) for v in (self.mean, self.std))
-        return x.float().sub_(mean).div_(std).movedim(-1, -3)
+        return x.to(torch.float32, copy=True).sub_(mean).div_(std).movedim(-1, -3)
 
     def __call__(self, photo: PhotoLike | Decoded) -> tuple[Tensor, Shape]:
         """The (C, H, W) input for a photo, and the photo's own upright height and width."""

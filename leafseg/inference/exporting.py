@@ -31,7 +31,6 @@ _TRACED_SHAPE, _OTHER_SHAPE = (256, 384), (203, 137)
 
 @torch.inference_mode(False)
 @torch.no_grad()
-@torch.autocast("cpu", enabled=False)
 def export(
     model: ModelLike,
     out: StrPath,
@@ -69,6 +68,21 @@ def export(
         import_runtime("onnxruntime")
     photos = [] if int8 is None else find_photos(int8).paths
 
+    with torch.autocast("cpu", enabled=False):
+        data = _checked_file(model, onnx, size, photos, runtime, classes)
+    with replacing(path) as temporary:
+        temporary.write_bytes(data)
+    return path
+
+
+def _checked_file(
+    model: ModelLike,
+    onnx: bool,
+    size: int | Shape | None,
+    photos: Sequence[Path],
+    runtime: str,
+    classes: ClassesLike | None,
+) -> bytes:
     original, dynamic = inference_copy(model, "cpu"), size is None
     x = probe(original, _TRACED_SHAPE, 2) if size is None else probe(original, as_shape(size))
     other = probe(original, _OTHER_SHAPE) if dynamic else x
@@ -94,9 +108,7 @@ def export(
         graph.metadata_props.add(key=INT8_KEY, value=json.dumps(cost))
         data = graph.SerializeToString()
         say(describe_cost(cost))
-    with replacing(path) as temporary:
-        temporary.write_bytes(data)
-    return path
+    return data
 
 
 def _config(model: nn.Module, channels: int, given: ClassesLike | None) -> Config:

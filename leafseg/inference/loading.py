@@ -17,7 +17,7 @@ from leafseg.inference.devices import pick_device
 from leafseg.models import create_model, list_models
 from leafseg.models.checkpoint import unwrap
 from leafseg.models.config import Config, for_channels
-from leafseg.models.factory import SOURCES
+from leafseg.models.factory import SOURCES, set_preprocessing
 
 ModelLike = StrPath | nn.Module
 
@@ -54,6 +54,8 @@ def inference_copy(model: ModelLike, device: str | torch.device | None = None) -
     """
     if isinstance(model, nn.Module):
         module = copy.deepcopy(unwrap(model))
+        if "args" in getattr(module, "pretrained_cfg", {}):
+            set_preprocessing(module, {})  # the user may have edited it
         device = device or next((p.device for p in module.parameters()), None)
     else:
         module = create_model(model_name(model), pretrained=True)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from leafseg.classes import Classes, ClassesLike
-from leafseg.data.photos import PhotoLike
+from leafseg.data.photos import PhotoLike, Shape
 from leafseg.data.preprocessing import Decoded, Preprocessing
 from leafseg.errors import UsageError, WeightsError
 from leafseg.inference.checking import as_shape
@@ -42,7 +42,7 @@ class PredictorOptions(TypedDict, total=False):
     """Those of `Predictor`, for the functions that make one."""
 
     classes: ClassesLike | None
-    size: int | None
+    size: int | Shape | None
     tile: int | None
     flips: bool
     keep_specks: bool
@@ -74,7 +74,7 @@ class Predictor:
         model: ModelLike = "mixseg_t",
         *,
         classes: ClassesLike | None = None,
-        size: int | None = None,
+        size: int | Shape | None = None,
         tile: int | None = None,
         flips: bool = False,
         keep_specks: bool = False,

@@ -26,8 +26,8 @@ class Encoder(nn.Module):
     def load_imagenet(self) -> dict[str, Any]:
         """Load ImageNet weights, and return their ``name``, ``license``, ``mean`` and ``std``."""
         raise WeightsError(
-            "This encoder has no ImageNet weights. Use pretrained=True where leaf weights exist "
-            "(list_models(pretrained=True)), or train it with `leafseg train`."
+            "This encoder has no ImageNet weights. Train it with `leafseg train`, or start from "
+            "leaf weights: list_models(pretrained=True)."
         )
 
     @property
@@ -131,9 +131,11 @@ class FeatureExtractor(nn.Module):
 
     pretrained_cfg: dict[str, Any]
 
-    def __init__(self, encoder: Encoder, out_indices: Sequence[int] | None = None) -> None:
+    def __init__(self, encoder: Encoder, out_indices: Sequence[int] | int | None = None) -> None:
         super().__init__()
         count = len(encoder.feature_info)
+        if isinstance(out_indices, int):
+            out_indices = range(count)[-out_indices:]
         indices = tuple(range(count) if out_indices is None else out_indices)
         if not indices or not all(-count <= i < count for i in indices):
             raise UsageError(f"out_indices must pick from the encoder's {count} feature maps.")

@@ -10,7 +10,9 @@ from typing import Any
 import safetensors.torch
 import torch
 from safetensors import SafetensorError
+from timm.utils import ModelEmaV2, ModelEmaV3
 from torch import Tensor, nn
+from torch.optim.swa_utils import AveragedModel
 
 from leafseg.classes import Classes, ClassesLike
 from leafseg.errors import UsageError, WeightsError
@@ -22,6 +24,13 @@ from leafseg.models.config import Config, read_config
 from leafseg.models.registry import get_entry
 
 CONFIG, WEIGHTS, CARD = FILES = ("config.json", "model.safetensors", "README.md")
+_WRAPPERS = (
+    nn.DataParallel,
+    nn.parallel.DistributedDataParallel,
+    AveragedModel,
+    ModelEmaV2,
+    ModelEmaV3,
+)
 
 
 def save_model(
@@ -74,8 +83,8 @@ def save_model(
 
 
 def unwrap(model: nn.Module) -> nn.Module:
-    """The model inside ``torch.compile`` and data-parallel wrappers."""
-    if isinstance(model, (nn.DataParallel, nn.parallel.DistributedDataParallel)):
+    """The model inside ``torch.compile``, data-parallel and weight-averaging wrappers."""
+    if isinstance(model, _WRAPPERS):
         return unwrap(model.module)
     inner = getattr(model, "_orig_mod", None)
     return model if inner is None else unwrap(inner)
@@ -94,7 +103,8 @@ def current_config(
     config = Config.from_pretrained_cfg(cfg, Classes.of(classes) if classes else None)
     if "source" in cfg and (changed or cfg["fingerprint"] != fingerprint(model)):
         origin = {"name": cfg["source"], "license": cfg["license"]}
-        config = replace(config, metrics={}, notes={}, origins=[*config.origins, origin])
+        origins = config.origins + [origin] * (origin not in config.origins)
+        config = replace(config, metrics={}, notes={}, origins=origins)
     return config
 
 

@@ -78,6 +78,7 @@ class Config:
             "num_classes": self.args.get("num_classes"),
             "input_size": (len(self.mean), self.size, self.size),
             "interpolation": "bilinear",
+            "classifier": "head",
             "crop_pct": 1.0,
             "fixed_input_size": False,
         }
@@ -85,7 +86,7 @@ class Config:
     @classmethod
     def from_pretrained_cfg(cls, cfg: dict[str, Any], classes: Classes | None) -> "Config":
         shared = {name: cfg[name] for name in cls.__dataclass_fields__ if name in cfg}
-        return cls(**shared, classes=classes, size=cfg["input_size"][-1])
+        return cls(**shared, classes=classes, size=round(math.prod(cfg["input_size"][-2:]) ** 0.5))
 
     def to_json(self) -> str:
         classes = self.classes and [{"name": c.name, "role": c.role} for c in self.classes]

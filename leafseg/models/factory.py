@@ -1,12 +1,14 @@
 """`create_model`: from a name to a model with the weights that were asked for."""
 
+import os
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, overload
 
+import numpy as np
 from timm.models import adapt_input_conv
 from torch import Tensor, nn
 
@@ -16,6 +18,7 @@ from leafseg.files import StrPath
 from leafseg.models import checkpoint, hub
 from leafseg.models.base import FeatureExtractor, SegmentationModel
 from leafseg.models.config import Config, for_channels
+from leafseg.models.heads import fit_head, keeps_rows
 from leafseg.models.registry import get_entry, list_models
 
 SOURCES = ("hf-hub:", "local-dir:")
@@ -27,12 +30,15 @@ class LicenseWarning(UserWarning):
 
 @overload
 def create_model(
-    name: str,
+    name: StrPath,
     pretrained: bool = False,
     *,
     features_only: Literal[False] = False,
+    num_classes: int | None = None,
+    in_chans: int | None = None,
     pretrained_encoder: bool = False,
     classes: ClassesLike | None = None,
+    pretrained_cfg_overlay: Mapping[str, Any] | None = None,
     cache_dir: StrPath | None = None,
     **kwargs: Any,
 ) -> SegmentationModel: ...
@@ -40,12 +46,14 @@ def create_model(
 
 @overload
 def create_model(
-    name: str,
+    name: StrPath,
     pretrained: bool = False,
     *,
     features_only: Literal[True],
+    in_chans: int | None = None,
     pretrained_encoder: bool = False,
-    out_indices: Sequence[int] | None = None,
+    out_indices: Sequence[int] | int | None = None,
+    pretrained_cfg_overlay: Mapping[str, Any] | None = None,
     cache_dir: StrPath | None = None,
     **kwargs: Any,
 ) -> FeatureExtractor: ...
@@ -53,18 +61,19 @@ def create_model(
 
 @overload
 def create_model(
-    name: str, pretrained: bool = False, *, features_only: bool, **kwargs: Any
+    name: StrPath, pretrained: bool = False, *, features_only: bool, **kwargs: Any
 ) -> SegmentationModel | FeatureExtractor: ...
 
 
 def create_model(
-    name: str,
+    name: StrPath,
     pretrained: bool = False,
     *,
     features_only: bool = False,
     pretrained_encoder: bool = False,
     classes: ClassesLike | None = None,
-    out_indices: Sequence[int] | None = None,
+    out_indices: Sequence[int] | int | None = None,
+    pretrained_cfg_overlay: Mapping[str, Any] | None = None,
     cache_dir: StrPath | None = None,
     **kwargs: Any,
 ) -> nn.Module:
@@ -72,19 +81,25 @@ def create_model(
 
     Args:
         name: ``arch``, ``arch.tag``, ``hf-hub:ORG/REPO[@REVISION]`` or ``local-dir:PATH``. All
-            but the first name weights, and always load them.
+            but the first name weights, and always load them. A `Path` or a run is a checkpoint too.
         pretrained: Load the architecture's default leaf weights. A model with loaded weights
             starts in eval mode.
         features_only: Return the encoder alone, which gives a list of feature maps.
         pretrained_encoder: Load ImageNet weights into the encoder only.
-        classes: Names and roles of the output channels; sets ``num_classes``. A trained head's
-            rows follow their classes into the new order, and other classes get a new head.
-        out_indices: With ``features_only``, which maps to return.
+        classes: Names and roles of the output channels; sets ``num_classes``. Each starts from
+            the trained row of its namesake, or else of its role.
+        out_indices: With ``features_only``, which maps to return, or how many of the last.
+        pretrained_cfg_overlay: The ``input_size``, ``mean`` and ``std`` that you train with.
         cache_dir: Where ``hf-hub:`` checkpoints are cached.
         **kwargs: ``num_classes`` (another number gives a new head), ``in_chans`` (the stem is
             adapted), ``drop_path_rate``, and the architecture's own. None means the default.
     """
-    given = {key: value for key, value in kwargs.items() if value is not None}
+    name = name if isinstance(name, str) else f"local-dir:{os.fspath(name)}"
+    given = {
+        key: value.item() if isinstance(value, np.generic) else value
+        for key, value in kwargs.items()
+        if value is not None
+    }
     named = None if classes is None else Classes.of(classes)
     if out_indices is not None and not features_only:
         raise UsageError("out_indices goes with features_only=True.")
@@ -96,6 +111,8 @@ def create_model(
         model = _load(*source, given, named, cache_dir)
     else:
         model = _build(name, given, named, pretrained_encoder)
+    if pretrained_cfg_overlay:
+        set_preprocessing(model, pretrained_cfg_overlay)
     cfg: Any = model.pretrained_cfg
     for origin in [*cfg["origins"], {"name": name, "license": cfg["license"]}]:
         if re.search(r"non-?commercial|-nc\b", origin["license"], re.IGNORECASE):
@@ -115,11 +132,24 @@ def create_model(
     return extractor
 
 
+def set_preprocessing(model: Any, overlay: Mapping[str, Any]) -> None:
+    """Check and record how a model's photos are prepared."""
+    if other := overlay.keys() - {"input_size", "mean", "std"}:
+        raise UsageError(f"Only input_size, mean and std can be set, not {min(other)}.")
+    try:
+        config = Config.from_pretrained_cfg(model.pretrained_cfg | dict(overlay), None)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"Cannot prepare photos like this: {error}.") from error
+    model.pretrained_cfg.update(config.to_pretrained_cfg())
+
+
 def _find_weights(name: str, pretrained: bool) -> tuple[str, str] | None:
     """The source of the weights that a name asks for, and what to call them."""
     if name.startswith(SOURCES):
         return name, name.partition(":")[2]
     architecture, dot, tag = name.partition(".")
+    if architecture not in list_models() and (":" in name or Path(name).is_dir()):
+        raise UsageError(f"{name} is no model's name. Write local-dir:PATH or hf-hub:ORG/REPO.")
     weights = get_entry(architecture).weights
     if not (pretrained or dot):
         return None
@@ -127,8 +157,8 @@ def _find_weights(name: str, pretrained: bool) -> tuple[str, str] | None:
     if tag not in weights:
         raise WeightsError(
             f"There are no pretrained weights for {name}. There are for: "
-            f"{', '.join(list_models(pretrained=True))}. Start from an ImageNet encoder with "
-            "pretrained_encoder=True, or train it on your own photos with `leafseg train`."
+            f"{', '.join(list_models(pretrained=True))}. Train it on your own photos with "
+            "`leafseg train`. MA-Net and the baselines also take pretrained_encoder=True."
         )
     return weights[tag], f"{architecture}.{tag}"
 
@@ -161,47 +191,34 @@ def _load(
     scheme, _, place = source.partition(":")
     folder = hub.download(place, cache_dir) if scheme == "hf-hub" else Path(place).expanduser()
     config, state = checkpoint.read_checkpoint(folder, label)
-    model = checkpoint.restore(config, state, label)
+    model: Any = checkpoint.restore(config, state, label)
     # Cards name the weights that a model started from, and must not show the user's paths.
     origin = folder.resolve().name if label == place and scheme == "local-dir" else label
     provenance = {"source": origin, "fingerprint": checkpoint.fingerprint(model)}
 
-    if classes and len(classes) != max(config.args.get("num_classes", 0), 2):
-        given = {"num_classes": len(classes)} | given
+    same_count = len(classes or ()) == max(config.args.get("num_classes", 0), 2)
+    refitted = None
+    if classes and not (same_count and keeps_rows(config.classes, classes)):
+        if isinstance(model, SegmentationModel):
+            if given.get("num_classes", len(classes)) == len(classes):
+                refitted, classes = classes, None
+                given = {key: value for key, value in given.items() if key != "num_classes"}
+        elif same_count and config.classes:
+            names = ", ".join(config.classes.names)
+            raise UsageError(f"This model's classes are {names}, in that order.")
+        else:
+            given = {"num_classes": len(classes)} | given
     entry = get_entry(config.architecture)
     args = entry.resolve(config.args | given)
     if args != entry.resolve(config.args):
         model = entry.build(args)
         checkpoint.load_strictly(model, _adapt(state, model, config.args, args), label)
         config = _adapt_config(config, args)
-    if classes and config.classes and classes.names != config.classes.names:
-        _fit_head(model, config.classes, classes)
     attach(model, config, classes or config.classes)
-    model.pretrained_cfg.update(provenance, folder=str(folder.absolute()))  # type: ignore[operator,union-attr]
+    if refitted:
+        fit_head(model, refitted)
+    model.pretrained_cfg.update(provenance, folder=str(folder.absolute()))
     return model.eval()
-
-
-def _fit_head(model: nn.Module, old: Classes, new: Classes) -> None:
-    """Put the rows in the new classes' order or, if those are other classes, start a new head."""
-    found = old.counterparts(new)
-    if all(old[i].role is None or found[i] == new[i] for i in range(len(old))) and all(
-        counterpart in (None, entry) for counterpart, entry in zip(found, new, strict=True)
-    ):
-        return  # names for rows whose meaning they do not contradict
-    for i in (i for i, counterpart in enumerate(found) if counterpart is None):
-        free = [entry for entry in new if entry not in found]
-        alike = [entry for entry in free if entry.role == old[i].role]
-        renamed = len(free) == 1 and None in (free[0].role, old[i].role)
-        found[i] = free[0] if renamed else alike[0] if len(alike) == 1 else None
-    if found == list(new):
-        return
-    if not isinstance(model, SegmentationModel) or model.num_classes != len(new):
-        raise UsageError(f"This model's classes are {', '.join(old.names)}, in that order.")
-    if set(found) != set(new):
-        model.head.reset_parameters()
-        return
-    for parameter in model.head.parameters():
-        parameter.data = parameter.data[[found.index(entry) for entry in new]]
 
 
 def _adapt(

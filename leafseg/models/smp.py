@@ -12,7 +12,7 @@ from leafseg.errors import UsageError
 from leafseg.models import mit
 from leafseg.models.base import SegmentationModel
 from leafseg.models.checkpoint import mismatch, unwrap
-from leafseg.models.factory import create_model
+from leafseg.models.factory import create_model, set_preprocessing
 
 TOLERANCE = 1e-4
 
@@ -67,9 +67,8 @@ def from_smp(
     if not (difference := _difference(original, converted, len(cfg["mean"]))) <= TOLERANCE:
         reason = f"the outputs differ by {difference:.2g}, more than {TOLERANCE}"
         raise UsageError(_refusal(encoder, reason))
-    if size is not None:
-        cfg["input_size"] = (len(cfg["mean"]), size, size)
-    cfg.update({key: tuple(v) for key, v in (("mean", mean), ("std", std)) if v is not None})
+    given = {"input_size": size and (size, size), "mean": mean, "std": std}
+    set_preprocessing(converted, {key: v for key, v in given.items() if v is not None})
     if encoder in mit.VARIANTS:  # smp starts MiT from NVIDIA's weights unless told otherwise
         origin = {"name": f"smp's {encoder}", "license": mit.LICENSE}
         cfg.update(license=mit.LICENSE, origins=[origin])

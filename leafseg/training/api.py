@@ -198,7 +198,7 @@ def _start(
         recipe,
         photos=data.splits["train"],
         photo_side=float(np.median([math.sqrt(r.shape[0] * r.shape[1]) for r in data.records])),
-        model_size=cfg["input_size"][-1],
+        model_size=Preprocessing.of(module).size,
         start=kind,
         on_cpu=hardware.device.type == "cpu",
     )

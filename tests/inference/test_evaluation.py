@@ -6,7 +6,7 @@ import pytest
 from helpers import TINY, read_csv, save
 from PIL import Image
 
-from leafseg import Predictor, create_model, evaluate, open_dataset
+from leafseg import LeafsegError, Predictor, create_model, evaluate, open_dataset
 from leafseg.errors import UsageError
 
 
@@ -33,3 +33,11 @@ def test_the_order_of_the_classes_does_not_matter(leaves):
 def test_unnamed_outputs_are_refused(leaves):
     with pytest.raises(UsageError, match="position"):
         evaluate(create_model("mixseg_t", **TINY), leaves)
+
+
+def test_it_scores_with_the_settings_that_predict_takes(leaves):
+    flipped = evaluate("mixseg_n", leaves, size=96, flips=True)
+    assert flipped.iou == evaluate(Predictor("mixseg_n", size=96, flips=True), leaves).iou
+    assert flipped.iou != evaluate("mixseg_n", leaves, size=96).iou
+    with pytest.raises(LeafsegError, match="Give flips to Predictor"):
+        evaluate(Predictor("mixseg_n"), leaves, flips=True)

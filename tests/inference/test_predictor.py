@@ -3,6 +3,8 @@ import pytest
 import torch
 from helpers import TINY, ByColour, iou, painted, photo, save
 from PIL import Image
+from timm.utils import ModelEmaV3
+from torch.optim.swa_utils import AveragedModel
 
 from leafseg import Predictor, create_model, save_model
 from leafseg.data.render import render_leaf
@@ -117,3 +119,25 @@ def test_a_model_of_five_channels_takes_arrays():
     bands = np.random.default_rng(0).integers(0, 256, (150, 200, 5), dtype=np.uint8)
     result = Predictor(model, size=64, tile=64)(bands)
     assert result.mask.shape == (150, 200) and result.overlay().size == (200, 150)
+
+
+@pytest.mark.parametrize("wrapper", [ModelEmaV3, AveragedModel])
+def test_an_averaged_model_keeps_its_classes_and_preprocessing(wrapper):
+    model = create_model("mixseg_n", pretrained=True)
+    model.pretrained_cfg.update(mean=(0.2,) * 3, input_size=(3, 256, 64))
+    predictor, pixels = Predictor(wrapper(model)), render_leaf(0).photo
+    assert predictor.preprocessing.size == 128
+    assert predictor(pixels).severity == Predictor(model)(pixels).severity
+
+
+@pytest.mark.parametrize("channels", [1, 4])
+def test_a_sensors_twelve_bits_reach_the_model(channels):
+    own = {"mean": [0] * channels, "std": [1] * channels, "input_size": (channels, 64, 64)}
+    model = create_model("mixseg_t", in_chans=channels, pretrained_cfg_overlay=own, **TINY)
+    values = np.random.default_rng(0).integers(0, 4096, (64, 64, channels), np.uint16)
+    predictor = Predictor(model)
+    for array in (values, values / 65535):
+        x = predictor.preprocessing(array)[0].movedim(0, -1)
+        assert np.allclose(x, values / 65535, atol=1e-6)
+        assert predictor(array).overlay().size == (64, 64)
+    assert Predictor(model, tile=64)(np.tile(values, (2, 3, 1))).mask.shape == (128, 192)

@@ -1,10 +1,12 @@
 import copy
 import pickle
 
+import numpy as np
 import pytest
 import timm
 import torch
 from helpers import TINY, python, randomised, same_weights
+from timm.optim import create_optimizer_v2
 
 from leafseg import LeafsegError, create_model, list_models, register_model, save_model
 from leafseg.models import registry
@@ -40,7 +42,7 @@ def test_list_models():
         (
             "mixseg_l",
             {"pretrained": True},
-            r"mixseg_t\.field.*pretrained_encoder=True.*leafseg train",
+            r"mixseg_t\.field.*leafseg train.*pretrained_encoder=True",
         ),
         ("mixseg_t.tea", {}, "no pretrained weights"),
         ("mixseg_t", {"n_classes": 2}, "Did you mean num_classes"),
@@ -178,10 +180,35 @@ print(*{name.split(".")[0] for name in set(sys.modules) - loaded})
         (["background", "lesion", "leaf"], [0, 2, 1]),
         (["background", "leaf", "rust"], [0, 1, 2]),
         ({"rust": "lesion", "soil": "background", "blade": "leaf"}, [2, 0, 1]),
-        (["background", "rust", "scab"], None),
+        ({"background": None, "leaf": None, "rust": "lesion", "scab": "lesion"}, [0, 1, 2, 2]),
+        ({"background": None, "leaf": None, "lesion": None, "ruler": "other"}, [0, 1, 2, 0]),
     ],
 )
 def test_trained_rows_follow_their_classes(classes, rows):
     old = create_model("mixseg_t", pretrained=True).head.weight
     new = create_model("mixseg_t", pretrained=True, classes=classes).head.weight
-    assert torch.equal(new, old[rows]) if rows else not (new == old).any()
+    assert torch.equal(new, old[rows])
+
+
+def test_a_path_is_a_checkpoint_and_a_bare_folder_says_how_to_name_it():
+    folder = save_model(model := create_model("mixseg_t", num_classes=np.int64(6), **TINY), "run")
+    assert same_weights(create_model(folder), model)
+    for name in ("run", "hf_hub:org/repo"):
+        with pytest.raises(LeafsegError, match="local-dir:PATH or hf-hub:"):
+            create_model(name)
+
+
+def test_your_own_preprocessing_is_checked_and_stored():
+    own = {"mean": [0.5] * 4, "std": [0.1] * 4, "input_size": (4, 384, 96)}
+    model = create_model("mixseg_n", True, in_chans=4, pretrained_cfg_overlay=own)
+    cfg = create_model(save_model(model, "run")).pretrained_cfg
+    assert cfg["input_size"] == (4, 192, 192) and cfg["std"] == (0.1,) * 4
+    assert [origin["name"] for origin in cfg["origins"]] == ["mixseg_n.coffee", "mixseg_n.field"]
+    for wrong in (own, {"interpolation": "bicubic"}):
+        with pytest.raises(LeafsegError, match="mean and std"):
+            create_model("mixseg_n", pretrained_cfg_overlay=wrong)
+
+
+def test_timms_layer_decay_finds_the_layers():
+    optimizer = create_optimizer_v2(create_model("mixseg_n"), "adamw", layer_decay=0.75)
+    assert len({group["lr_scale"] for group in optimizer.param_groups}) > 3
