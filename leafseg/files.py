@@ -27,7 +27,8 @@ def _flush(path: Path) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path that takes the place of ``path`` once it is written."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError):  # a file in the folder's place fails below, and says so
+        path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:
         yield temporary
@@ -35,7 +36,8 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     except OSError as error:
         if error.errno and error.filename in (None, str(temporary)):  # name what the user knows
-            raise OSError(error.errno, error.strerror, str(path)) from error
+            shown = path.parent if path.name[0] == "." else path
+            raise OSError(error.errno, error.strerror, str(shown)) from error
         raise
     finally:
         with suppress(OSError):

@@ -65,7 +65,7 @@ def main(args: Sequence[str] | None = None) -> None:
         except Exception as error:
             if not is_out_of_memory(error):
                 raise
-            _fail("There is not enough memory. Close other programs, or use a smaller --size.")
+            _fail("There is not enough memory. Close other programs, or work at a smaller size.")
 
 
 def _fail(message: str) -> NoReturn:

@@ -61,7 +61,8 @@ def train(
         bool, Option("--freeze-encoder", help="Train only the decoder and the head.")
     ] = False,
     arg: Annotated[
-        list[str] | None, Option(help="An argument of the model, such as lom=false. May repeat.")
+        list[str] | None,
+        Option(help="An argument of the model, such as drop_path_rate=0.1. May repeat."),
     ] = None,
     seed: o.Seed = None,
     device: o.Device = None,

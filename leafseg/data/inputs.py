@@ -26,6 +26,8 @@ class Photos:
     names: list[str]
     #: The pictures that were left out as the masks of others.
     masks: Sequence[Path] = ()
+    #: The files of their labels, where those are what is measured.
+    labels: Sequence[Path] = ()
 
     @property
     def paths(self) -> list[Path]:

@@ -10,7 +10,6 @@ import torch
 from torch import nn
 
 from leafseg.classes import ClassesLike
-from leafseg.data.inputs import find_photos
 from leafseg.data.photos import Shape
 from leafseg.errors import UsageError
 from leafseg.files import StrPath, replacing
@@ -19,7 +18,7 @@ from leafseg.inference.folding.convs import ONNX_FORMS
 from leafseg.inference.loading import ModelLike, inference_copy, merge_classes, plain_config
 from leafseg.inference.onnx_file import CONFIG_KEY, INT8_KEY
 from leafseg.inference.optimizing import Optimized, checked_fold
-from leafseg.inference.quantizing import describe_cost, quantize
+from leafseg.inference.quantizing import choose_photos, describe_cost, quantize
 from leafseg.inference.sessions import import_runtime, open_session
 from leafseg.inference.tracing import to_onnx, to_program
 from leafseg.models.checkpoint import current_config
@@ -66,12 +65,11 @@ def export(
         raise UsageError(f"{path} is not a leafseg export, and would be lost. Choose another name.")
     if onnx:
         import_runtime("onnxruntime")
-    photos = [] if int8 is None else find_photos(int8).paths
+    photos = [] if int8 is None else choose_photos(int8)
 
-    with torch.autocast("cpu", enabled=False):
-        data = _checked_file(model, onnx, size, photos, runtime, classes)
-    with replacing(path) as temporary:
-        temporary.write_bytes(data)
+    with replacing(path) as temporary, torch.autocast("cpu", enabled=False):
+        temporary.touch()  # a folder that takes no file fails now, and not after the work
+        temporary.write_bytes(_checked_file(model, onnx, size, photos, runtime, classes))
     return path
 
 

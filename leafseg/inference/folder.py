@@ -117,7 +117,7 @@ def measure_labels(
         return Measured(picture, mask, measure_mask(mask, resolved, IGNORE), notes)
 
     source = Source(
-        Photos(base.absolute(), sorted(samples)),
+        Photos(base.absolute(), sorted(samples), labels=[s.annotation.path for s in found.samples]),
         resolved,
         measure,
         lambda name: samples[name].photo,

@@ -42,8 +42,9 @@ def model_name(model: StrPath) -> str:
     if folder.is_dir():
         return f"local-dir:{text}"
     if folder.exists() or not isinstance(model, str) or len(folder.parts) > 1:
-        hub = f" For a model on the Hub, write hf-hub:{text}." if len(folder.parts) == 2 else ""
-        raise WeightsError(f"{text} is not a checkpoint folder.{hub}")
+        hint = f" For a model on the Hub, write hf-hub:{text}." * (len(folder.parts) == 2)
+        hint = " Give the folder that holds it." if folder.exists() else hint
+        raise WeightsError(f"{text} is not a checkpoint folder.{hint}")
     return text
 
 

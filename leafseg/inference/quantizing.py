@@ -8,7 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from leafseg.data.inputs import find_photos
+from leafseg.data.photos import read_photo
 from leafseg.data.preprocessing import Preprocessing
+from leafseg.files import StrPath
 from leafseg.inference.onnx_file import as_model
 from leafseg.inference.predictor import Predictor
 from leafseg.inference.tracing import quiet
@@ -21,12 +24,20 @@ _MAX_PHOTOS = 64
 _KINDS = ("Conv", "ConvTranspose", "MatMul", "Gemm")
 
 
+def choose_photos(inputs: StrPath | Sequence[StrPath]) -> list[Path]:
+    """Some from all over the folders. One that cannot be read fails now."""
+    photos = find_photos(inputs).paths
+    photos = [photos[i] for i in np.unique(np.linspace(0, len(photos) - 1, _MAX_PHOTOS, dtype=int))]
+    for photo in photos:
+        read_photo(photo, 1)
+    return photos
+
+
 def quantize(graph: Any, photos: Sequence[Path], runtime: str) -> tuple[Any, dict[str, Any]]:
     """Every other photo calibrates. On the rest, the masks are compared with the fp32 graph's."""
     import onnx
     from onnxruntime import quantization
 
-    photos = [photos[i] for i in np.unique(np.linspace(0, len(photos) - 1, _MAX_PHOTOS, dtype=int))]
     exact = Predictor(as_model(graph, "the export", "onnxruntime", "fp32"))
     inputs = ({"image": _input(exact.preprocessing, photo)} for photo in photos[::2])
     with tempfile.TemporaryDirectory() as folder, quiet():

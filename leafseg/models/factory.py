@@ -212,7 +212,13 @@ def _load(
     args = entry.resolve(config.args | given)
     if args != entry.resolve(config.args):
         model = entry.build(args)
-        checkpoint.load_strictly(model, _adapt(state, model, config.args, args), label)
+        state = _adapt(state, model, config.args, args)
+        if problem := checkpoint.mismatch(model, state):
+            raise WeightsError(
+                f"The weights of {label} do not fit a model with these arguments: {problem}. "
+                "Do without them: pretrained=False, or --start-from none."
+            )
+        model.load_state_dict(state)
         config = _adapt_config(config, args)
     attach(model, config, classes or config.classes)
     if refitted:

@@ -40,6 +40,9 @@ class Entry:
                 f"{self.name} has no argument {name!r}; it has {', '.join(named)}."
                 + suggest(name, named)
             )
+        for name, value in given.items():
+            if isinstance(named.get(name), bool) and isinstance(value, str):  # any text is true
+                raise UsageError(f"{name} is true or false, not {value!r}.")
         args = {**named, **given}
         if "pretrained" in args:  # a builder in timm's style; leafseg loads the weights itself
             args["pretrained"] = False

@@ -13,11 +13,12 @@ from filelock import FileLock, Timeout
 
 from leafseg.data.inputs import Photos
 from leafseg.data.parallel import parallel_map
-from leafseg.data.walking import OUTPUT_MARK, PREDICTED_LABELS, RESULTS_STATE, owner
+from leafseg.data.walking import PREDICTED_LABELS, RESULTS_STATE, owner
 from leafseg.errors import DataError, UsageError
 from leafseg.files import digest_of, is_temporary, read_json, write_text
 from leafseg.progress import say
 from leafseg.report import labelme
+from leafseg.report.folders import claim_folder, is_foreign, require_no_file
 from leafseg.report.journal import Entry, Journal
 from leafseg.report.results import PICTURES, TABLES
 
@@ -76,8 +77,7 @@ class ResultsFolder:
         (self.path / REPORT).unlink(missing_ok=True)
         self.journal.replace(entry for entry in self.journal.entries() if entry.name in done)
         for folder in folders:
-            (self.path / folder).mkdir(exist_ok=True)
-            (self.path / folder / OUTPUT_MARK).write_text(folder, encoding="utf-8")
+            claim_folder(self.path / folder, folder)
         self._remove(ours - {self.plan.stems[name] for name in done})
         write_text(self._plan_file, json.dumps(asdict(self.plan)))
         return done
@@ -93,17 +93,16 @@ class ResultsFolder:
         self._lock.release()
 
     def _require_ours(self, folders: Collection[str]) -> None:
-        if self.path.is_file():
-            raise UsageError(f"{self.path} is a file. Choose a folder for the output.")
+        require_no_file(self.path)
         files = [] if self.journal.folder.is_dir() else [REPORT, *_TABLE_FILES]
         for path in (self.path / name for name in (*folders, *files)):
-            if path.is_file() or (any(path.glob("*")) and owner(path) != path.name):
+            if path.is_file() or is_foreign(path, path.name):
                 raise UsageError(f"{path} was not written by leafseg here. Choose another --out.")
         places = [(self.path / folder).resolve() for folder in (*PICTURES, PREDICTED_LABELS)]
         places = [place for place in places if owner(place)]
-        for photo in map(Path.resolve, self.photos.paths if places else []):
-            if any(map(photo.is_relative_to, places)):
-                raise UsageError(f"Some photos are results in {self.path}. Choose another --out.")
+        for path in [*self.photos.paths, *self.photos.labels] if places else []:
+            if any(map(path.resolve().is_relative_to, places)):
+                raise UsageError(f"{path} is an input, and would be lost. Choose another --out.")
 
     def _earlier_plan(self) -> Plan:
         if not self._plan_file.exists():
@@ -158,6 +157,8 @@ class ResultsFolder:
 
     def _remove(self, stems: set[str]) -> None:
         """By listing the folders, so that no stored path leads out of them. Corrections stay."""
+        for path in filter(is_temporary, [*self.path.iterdir(), *self.journal.folder.iterdir()]):
+            path.unlink()
         for folder in (self.path / name for name in (*PICTURES, PREDICTED_LABELS)):
             if owner(folder) != folder.name:
                 continue

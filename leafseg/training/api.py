@@ -88,8 +88,8 @@ def train(
         raise UsageError(f"minutes must be above 0, not {minutes}.")
     if resume and overwrite:
         raise UsageError("Give resume or overwrite, not both.")
-    if seed is not None and seed < 0:
-        raise UsageError("The seed must not be negative.")
+    if seed is not None and not 0 <= seed < 2**63:
+        raise UsageError(f"The seed must be from 0 to 2**63, not {seed}.")
     if tensorboard and find_spec("tensorboard") is None:
         raise UsageError("TensorBoard is not installed. Run: pip install tensorboard")
     changes = {"epochs": epochs, "size": size, "batch_size": batch_size, "lr": lr, "loss": loss}
@@ -105,6 +105,8 @@ def train(
     gpus = [hardware.device] if hardware.device.type == "cuda" else []
     try:
         with torch.random.fork_rng(gpus):
+            if resume and data is None and images is None:
+                hardware.on_first(folder.require_run)
             settings = hardware.on_first(lambda: folder.open(resume, overwrite))
             if settings is not None:
                 given = (asdict(wanted) if recipe else changes) | {"minutes": minutes, "seed": seed}
@@ -118,7 +120,7 @@ def train(
                 torch.manual_seed(seed or 0)
                 args = {"drop_path_rate": wanted.drop_path_rate or None, **(model_args or {})}
                 module, begun, full = _start(
-                    model or DEFAULT_MODEL, start_from, opened, args, wanted, hardware
+                    model or DEFAULT_MODEL, start_from, opened, args, wanted, hardware, folder
                 )
                 settings = Settings(
                     data=None if isinstance(data, LeafDataset) else _absolute(source, format),
@@ -145,10 +147,12 @@ def train(
         cause = error if isinstance(error, OSError) else error.__cause__
         if getattr(cause, "errno", None) not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
-        raise TrainingError(
-            f"There is no room to write to {folder.path}. The last checkpoint is whole: free "
-            "some space, and continue with --resume."
-        ) from error
+        advice = (
+            "The last checkpoint is whole: free some space, and continue with --resume."
+            if folder.resumable
+            else "Free some space, and start again."
+        )
+        raise TrainingError(f"There is no room to write to {folder.path}. {advice}") from error
     except Exception as error:
         if not is_out_of_memory(error):
             raise
@@ -186,14 +190,18 @@ def _start(
     args: dict[str, Any],
     recipe: Recipe,
     hardware: Hardware,
+    folder: RunFolder,
 ) -> tuple[nn.Module, str, Recipe]:
     """The starting model, its weights in words, and the recipe with nothing left open."""
     module, kind, words = starting_model(
         model, start, data.classes, data.split("train").pixels, args
     )
     cfg: Any = module.pretrained_cfg
-    if len(cfg["mean"]) != 3:
-        raise UsageError("train reads photos as RGB. Train other channels in a loop of your own.")
+    if "folder" in cfg and Path(cfg["folder"]).resolve() == folder.path.resolve():
+        raise UsageError(
+            f"{folder.path} holds the model to start from, which a failed run would lose. Choose "
+            "another --out."
+        )
     recipe = complete(
         recipe,
         photos=data.splits["train"],

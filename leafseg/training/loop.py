@@ -4,6 +4,7 @@ import math
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -128,7 +129,7 @@ class Trainer:
                     self.hardware.on_first(self.save)
                     saved = time.monotonic()
                 if stop:
-                    say(f"Stopped and saved. Continue with --out {self.folder.path} --resume.")
+                    say("Stopped and saved. Continue with --resume.")
                     raise KeyboardInterrupt
 
     def _stream(self) -> Any:
@@ -148,7 +149,9 @@ class Trainer:
             logits = model(self.data.preprocessing.normalise(photos))
         loss = self.loss(logits, masks)
         self.model.zero_grad()
-        self.scaler.scale(loss).backward()
+        with warnings.catch_warnings():  # DDP compares the strides of a 1x1 kernel's single tap
+            warnings.filterwarnings("ignore", "Grad strides do not match")
+            self.scaler.scale(loss).backward()
         for optimizer in self.optimizers:
             self.scaler.unscale_(optimizer)
         if self.recipe.clip_grad:

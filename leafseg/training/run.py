@@ -13,7 +13,7 @@ from torch import Tensor
 
 from leafseg import __version__
 from leafseg.data.record import SPLIT_FILE, THUMBNAILS
-from leafseg.errors import TrainingError
+from leafseg.errors import TrainingError, UsageError
 from leafseg.files import read_json, replacing, write_text
 from leafseg.models import SegmentationModel, checkpoint, create_model
 from leafseg.report.folders import claim_folder
@@ -83,13 +83,28 @@ class RunFolder:
             raise TrainingError(f"Another run is writing to {self.path}.") from error
         if resume and (self.path / SETTINGS).exists():
             return self._read_settings()
-        begun = [name for name in (SETTINGS, checkpoint.WEIGHTS) if (self.path / name).exists()]
-        if begun and not overwrite:
+        if not overwrite and self._has_progress():
             raise TrainingError(
                 f"{self.path} already holds a run. Give --resume to continue it, --overwrite to "
                 "replace it, or another --out."
             )
         return None
+
+    def require_run(self) -> None:
+        if not (self.path / SETTINGS).exists():
+            raise UsageError(
+                f"There is no run to resume in {self.path}. Give a data set to start one."
+            )
+
+    def _has_progress(self) -> bool:
+        """A run that failed before it had saved a step leaves nothing to lose."""
+        if (self.path / checkpoint.WEIGHTS).exists():
+            return True
+        return self.resumable and self.read_state()[1]["step"] > 0
+
+    @property
+    def resumable(self) -> bool:
+        return (self.path / SETTINGS).exists() and (self.path / STATE).exists()
 
     def close(self) -> None:
         self._lock.release()

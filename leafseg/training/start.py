@@ -1,13 +1,15 @@
 """The weights that a run starts from."""
 
 import copy
+import inspect
 from typing import Any
 
 import numpy as np
 from torch import nn
 
 from leafseg.classes import Classes
-from leafseg.errors import UsageError
+from leafseg.data.preprocessing import Preprocessing
+from leafseg.errors import LeafsegError, UsageError
 from leafseg.inference.loading import ModelLike, model_name
 from leafseg.models import SegmentationModel, create_model
 from leafseg.models.checkpoint import unwrap
@@ -16,6 +18,10 @@ from leafseg.models.heads import fit_head
 from leafseg.models.registry import get_entry
 
 STARTS = ("auto", "leaf", "imagenet", "none")
+_RESERVED = {*inspect.signature(create_model).parameters, "num_classes"} - {
+    "pretrained_cfg_overlay",
+    "cache_dir",
+}
 
 
 def starting_model(
@@ -28,6 +34,24 @@ def starting_model(
     """
     if start not in STARTS:
         raise UsageError(f"start_from is one of {', '.join(STARTS)}, not {start!r}.")
+    if reserved := args.keys() & _RESERVED:
+        raise UsageError(f"Training sets {min(reserved)} itself, so it is no argument to give.")
+    try:
+        module, kind, words = _chosen(model, start, classes, pixels, args)
+    except LeafsegError:
+        raise
+    except (TypeError, ValueError, RuntimeError, AssertionError) as error:
+        if not (given := {key: value for key, value in args.items() if value is not None}):
+            raise
+        raise UsageError(f"{model} cannot be built with {given}: {error}.") from error
+    if len(Preprocessing.of(module).mean) != 3:
+        raise UsageError("train reads photos as RGB. Train other channels in a loop of your own.")
+    return module, kind, words
+
+
+def _chosen(
+    model: ModelLike, start: str, classes: Classes, pixels: np.ndarray, args: dict[str, Any]
+) -> tuple[nn.Module, str, str]:
     if isinstance(model, nn.Module):
         given = copy.deepcopy(unwrap(model)).float().cpu()
         if "args" not in getattr(given, "pretrained_cfg", {}):

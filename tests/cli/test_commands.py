@@ -131,6 +131,10 @@ def test_compare_prints_the_table(run, leaves):
         ("check .", "no annotations"),
         ("train --out out", "Give the folder"),
         ("train . --out out --recipe mixsg", "Did you mean mixseg"),
+        ("train --out gone --resume", "no run to resume"),
+        ("train . --out out --seed 99999999999999999999999", "The seed"),
+        ("predict . --out out --model a.jpg", "Give the folder"),
+        ("export --out a.jpg/m.onnx", "m.onnx: Not a directory"),
         ("eval gone", "not a folder"),
         ("models zzz", "No model matches"),
     ],
@@ -139,6 +143,43 @@ def test_a_mistake_gets_one_line(run, args, cause):
     save("a.jpg", photo(0))
     message = run(*args.split(), status=1)
     assert cause in message and message.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("arg", "cause"),
+    [
+        ("lom=no", "true or false"),
+        ("lom=false", "--start-from none"),
+        ("drop_path_rate=0,1", "cannot be built with"),
+        ("widths=3", "cannot be built with"),
+        ("num_classes=5", "sets num_classes itself"),
+        ("features_only=true", "sets features_only itself"),
+        ("in_chans=4", "as RGB"),
+    ],
+)
+def test_a_wrong_model_argument_gets_one_line(run, leaves, arg, cause):
+    message = run("train", leaves, "--out", "run", "--model", "mixseg_n", "--arg", arg, status=1)
+    assert cause in message and message.count("\n") == 1
+
+
+def test_measure_never_replaces_the_masks_that_it_reads(run, leaves):
+    run("predict", leaves / "images", "--out", "out", "--size", 64)
+    inputs = "--images", leaves / "images", "--masks", "out/masks"
+    assert "would be lost" in run("measure", *inputs, "--out", "out", "--overwrite", status=1)
+    assert len(list(Path("out/masks").glob("*.png"))) == 10
+
+
+def test_a_first_write_that_fails_blocks_nothing(run, leaves):
+    resource = pytest.importorskip("resource")
+    command = "predict", leaves / "images", "--out", "out", "--size", 64
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        message = run(*command, status=1)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "out/masks: File too large" in message
+    assert "10 of 10" in run(*command)
 
 
 def test_help_does_not_load_torch():

@@ -72,6 +72,20 @@ def test_a_run_is_never_overwritten_by_accident(unbroken, leaves):
         train(leaves, out=save("mine/README.md", "notes").parent, overwrite=True)
 
 
+def test_a_run_does_not_replace_the_model_that_it_starts_from(unbroken, leaves):
+    shutil.copytree(unbroken.folder, "run")
+    with pytest.raises(UsageError, match="holds the model to start from"):
+        train(leaves, "run", out="run", epochs=1, overwrite=True)
+    assert same_weights(create_model(Path("run")), unbroken.model)
+
+
+def test_running_out_of_memory_at_once_does_not_block_a_smaller_run(leaves, monkeypatch):
+    before_step(monkeypatch, 0, lambda: torch.empty(1 << 60, dtype=torch.uint8))
+    with pytest.raises(TrainingError, match="not enough memory"):
+        train(leaves, out="run", epochs=1, **QUICK)
+    assert train(leaves, out="run", epochs=1, batch_size=2, **QUICK).metrics["images"] == 2
+
+
 def test_two_runs_cannot_share_a_folder(leaves):
     first = RunFolder(Path("run"))
     first.open(False, False)
