@@ -77,7 +77,8 @@ def train(
     from leafseg.training import api
 
     run = api.train(model_args=parse_arguments(arguments.pop("arg") or []), **arguments)
-    say(f"Done. Use it with: leafseg predict PHOTOS --model {run.folder} --out results")
+    folder = f'"{run.folder}"' if re.search(r"[\s&();']", str(run.folder)) else run.folder
+    say(f"Done. Use it with: leafseg predict PHOTOS --model {folder} --out results")
 
 
 def evaluate(

@@ -8,10 +8,17 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from leafseg.classes import IGNORE, Classes, ClassesLike
+from leafseg.classes import IGNORE, Classes, ClassesLike, plain_role
 from leafseg.data import twins
 from leafseg.data.formats import discover, resolve_classes
-from leafseg.data.formats.base import Found, Problem, Sample, SizeMismatch, UnknownValue
+from leafseg.data.formats.base import (
+    Found,
+    Problem,
+    Sample,
+    SizeMismatch,
+    UnknownValue,
+    unchecked_note,
+)
 from leafseg.data.parallel import parallel_map
 from leafseg.data.photos import Shape, read_photo
 from leafseg.data.splits import make_folds
@@ -36,6 +43,8 @@ class Record:
     #: Equal for twins.
     group: int = 0
     split: str = "train"
+    #: Whether the model at hand was trained on it, or on a twin.
+    seen: bool = False
 
 
 @dataclass
@@ -124,6 +133,7 @@ def find_labels(
         raise DataError(
             f"No photo in {root} could be paired with its {found.format} labels.{lines}"
         )
+    found.problems += [Problem("labels", note) for note in unchecked_note(found.samples)]
     return photo_folder or root, found, resolve_classes(root, found, classes)
 
 
@@ -165,7 +175,7 @@ def _inspect(sample: Sample, root: Path, classes: Classes) -> _Inspection:
         return _Inspection([Problem("unreadable", message, fatal=True)])
     small = twins.thumbnail(photo)
     pixels = tuple(Image.fromarray(mask).histogram()[: len(classes)])
-    name = sample.path.relative_to(root).as_posix()
+    name = sample.name(root)
     return _Inspection(mended, Record(sample, name, shape, pixels, twins.pack(small)), small)
 
 
@@ -222,6 +232,13 @@ def _set_problems(result: Survey) -> list[Problem]:
         if lacking := [split for split in ("train", "val") if split not in splits]:
             message = f"Class {entry.name!r} has no pixels in {' or '.join(lacking)}."
             problems.append(Problem("labels", message))
+    diseases = [c.name for c in result.classes if c.role == "lesion" and c.name in used]
+    if len(diseases) > 1 and (plain := [n for n in diseases if plain_role(n) == "lesion"]):
+        message = (
+            f"{plain[0]!r} is used beside named diseases, and counts as one more. If those "
+            "lesions belong to the others, rename them."
+        )
+        problems.append(Problem("labels", message))
     tissue = [i for i, entry in enumerate(result.classes) if entry.role != "background"]
     empty = [r.name for r in result.records if not any(r.pixels[i] for i in tissue)]
     if empty and result.classes.ids("leaf"):

@@ -6,15 +6,16 @@ from typing import Any
 
 from leafseg.classes import ClassesLike
 from leafseg.data.dataset import LeafDataset, open_dataset
+from leafseg.data.formats.base import unchecked_note
 from leafseg.data.parallel import prefetch
-from leafseg.data.record import training_thumbnails
-from leafseg.data.twins import copies_among
+from leafseg.data.record import mark_seen, training_thumbnails
 from leafseg.errors import DataError, UsageError
 from leafseg.files import StrPath, replacing
 from leafseg.inference.loading import ModelLike
 from leafseg.inference.predictor import Predictor, as_predictor
 from leafseg.measure import Scores, Tally, why_no_severity
 from leafseg.measure.matching import Matching, match_classes
+from leafseg.measure.scores import not_learnt
 from leafseg.progress import progress_bar
 from leafseg.report.folders import claim_folder
 from leafseg.report.overlay import contact_sheet, overlay, thumbnail
@@ -53,9 +54,9 @@ def evaluate(
     if not isinstance(data, LeafDataset):
         data = open_dataset(data, images=images, masks=masks, classes=classes, format=format)
     matching = _match(predictor, data)
-    chosen, split, notes = _choose(data, split, _trained_on(predictor, data))
+    chosen, split, notes = _choose(mark_seen(data, training_thumbnails(predictor.model)), split)
     scores = tally(predictor, chosen, range(len(chosen))).scores()
-    scores.split, scores.notes = split, matching.notes + notes + severity_notes(scores)
+    scores.split, scores.notes = split, matching.notes + notes + score_notes(scores, chosen)
     if folder:
         write_scores(scores, folder)
         names = [photo.name for photo in scores.worst()]
@@ -72,21 +73,11 @@ def _match(predictor: Predictor, data: LeafDataset) -> Matching:
     return match_classes(predictor.classes, data.classes)
 
 
-def _trained_on(predictor: Predictor, data: LeafDataset) -> set[int]:
-    """The groups of twins that a model has seen, if it was loaded from its run's folder."""
-    folder = predictor.model.pretrained_cfg.get("folder")
-    originals = training_thumbnails(Path(folder)) if folder else []
-    copies = copies_among([record.thumbnail for record in data.records], originals)
-    return {record.group for record, copy in zip(data.records, copies, strict=True) if copy}
-
-
-def _choose(
-    data: LeafDataset, split: str | None, seen: set[int]
-) -> tuple[LeafDataset, str, list[str]]:
+def _choose(data: LeafDataset, split: str | None) -> tuple[LeafDataset, str, list[str]]:
     given = {record.sample.split for record in data.records}
     split = split or next((name for name in ("val", "test") if name in given), None)
     if split is None or (len(given) == 1 and split in given):
-        unseen = [r for r in data.records if split or r.group not in seen]
+        unseen = [r for r in data.records if split or not r.seen]
         if not unseen:
             raise DataError("The model was trained on all of these photos. Give --split all.")
         chosen = data.subset(unseen)
@@ -94,24 +85,24 @@ def _choose(
     else:
         chosen = data.split(split)
     notes = []
-    if repeats := sum(record.group in seen for record in chosen.records):
-        notes.append(f"The model was trained on {repeats} of these photos, or on copies of them.")
-    elif split in ("val", "test"):
+    if split in ("val", "test") and not any(record.seen for record in chosen.records):
         train = {record.group for record in data.records if record.sample.split == "train"}
         if leaks := sum(record.group in train for record in chosen.records):
             notes.append(f"{leaks} of these photos are copies of photos in train.")
     return chosen, split, notes
 
 
-def severity_notes(scores: Scores) -> list[str]:
-    if reason := why_no_severity(scores.classes):
-        return [reason]
-    missed = sum(
+def score_notes(scores: Scores, data: LeafDataset) -> list[str]:
+    """What a reader must know of the scores on some photos."""
+    notes = unchecked_note([record.sample for record in data.records])
+    if seen := sum(record.seen for record in data.records):
+        notes.append(f"The model was trained on {seen} of these photos, or on copies of them.")
+    notes += filter(None, [not_learnt(scores.iou, scores.classes), why_no_severity(scores.classes)])
+    if missed := sum(
         p.true_severity is not None and p.predicted_severity is None for p in scores.photos
-    )
-    return [f"No leaf was found in {missed} photo(s), which the severity figures omit."] * (
-        missed > 0
-    )
+    ):
+        notes.append(f"No leaf was found in {missed} photo(s), which the severity figures omit.")
+    return notes
 
 
 def tally(predictor: Predictor, data: LeafDataset, indices: Iterable[int]) -> Tally:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from leafseg.classes import IGNORE, ClassesLike
-from leafseg.data.formats.labelme import LabelmeFile
 from leafseg.data.inputs import Photos, find_photos
 from leafseg.data.photos import read_photo
 from leafseg.data.survey import find_labels, locate
@@ -16,7 +15,6 @@ from leafseg.inference.loading import ModelLike
 from leafseg.inference.predictor import Predictor, PredictorOptions, as_predictor
 from leafseg.measure import measure_mask
 from leafseg.progress import say
-from leafseg.report.labelme import is_corrected
 from leafseg.report.overlay import VIEWING_SIZE
 from leafseg.report.survey import describe_problems
 
@@ -56,6 +54,8 @@ def predict(
     predictor = as_predictor(model, options)
     if len(predictor.preprocessing.mean) not in (1, 3):
         raise UsageError("This model takes other channels than photos have. Give Predictor arrays.")
+    if predictor.caution:
+        say(f"Warning: {predictor.caution}")
     if found.masks:
         say(f"{len(found.masks)} masks, such as {found.masks[0]}, are not measured as photos.")
 
@@ -98,23 +98,17 @@ def measure_labels(
         raise DataError("\n  ".join(fatal))
     for line in describe_problems(found.problems):
         say(line)
-    samples = {(s.original or s.path).relative_to(base).as_posix(): s for s in found.samples}
-    unchecked = {
-        name
-        for name, sample in samples.items()
-        if isinstance(sample.annotation, LabelmeFile) and not is_corrected(sample.annotation.path)
-    }
-    if unchecked:
-        say(
-            f"{len(unchecked)} of the {len(samples)} files are predictions that no one has changed."
-        )
+    samples = {sample.name(base): sample for sample in found.samples}
 
     def measure(name: str) -> Measured:
         picture, shape = read_photo(samples[name].photo, overlay_size and overlay_size**2 // 2)
         mask, mended = samples[name].annotation.draw(shape, resolved)
         notes = [problem.message for problem in mended]
-        notes += ["Model-labelled, and not changed since."] * (name in unchecked)
-        return Measured(picture, mask, measure_mask(mask, resolved, IGNORE), notes)
+        notes += ["Model-labelled, and not changed since."] * samples[name].annotation.unchecked
+        measured = measure_mask(mask, resolved, IGNORE)
+        if loose := sum(leaf.severity == 100 for leaf in measured.leaves):
+            notes.append(f"{loose} lesion(s) lie on no leaf, and count as leaves at 100%.")
+        return Measured(picture, mask, measured, notes)
 
     source = Source(
         Photos(base.absolute(), sorted(samples), labels=[s.annotation.path for s in found.samples]),

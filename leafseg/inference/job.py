@@ -24,10 +24,10 @@ from leafseg.files import StrPath, digest_of
 from leafseg.inference.hardware import Hardware
 from leafseg.inference.predictor import Predictor
 from leafseg.measure import Measurements
-from leafseg.progress import progress_bar
+from leafseg.progress import progress_bar, say
 from leafseg.report.html import write_report
 from leafseg.report.journal import Entry
-from leafseg.report.labelme import write_classes, write_labelme
+from leafseg.report.labelme import is_corrected, write_classes, write_labelme
 from leafseg.report.overlay import shrunk
 from leafseg.report.results import PICTURES, Tables, output_stems, write_pictures
 from leafseg.report.resuming import REPORT, ResultsFolder
@@ -130,6 +130,16 @@ class Job:
         self.folder.seal(finished=False)
         if self.labelme:
             write_classes(self.out / PREDICTED_LABELS / "classes.yaml", self.source.classes)
+            labels = (
+                self.out / PREDICTED_LABELS / f"{stem}.json"
+                for name, stem in self.stems.items()
+                if name not in done
+            )
+            if kept := [*filter(is_corrected, labels)]:
+                say(
+                    f"{len(kept)} corrected file(s) are kept, such as {kept[0]}. "
+                    "Photos of those names get no new ones."
+                )
         return done
 
     def _entry(self, name: str) -> Entry:
@@ -176,7 +186,7 @@ class Job:
         if missing := len(self.stems) - len(severities) - len(errors):
             raise DataError(f"{missing} results did not reach {self.out}. All hosts must share it.")
         self.tables.write(entries())
-        card = predictor.model.pretrained_cfg if predictor else {}
+        card = predictor.model.pretrained_cfg | {"caution": predictor.caution} if predictor else {}
         title = self.source.photos.base.name
         write_report(self.out / REPORT, title, entries, self.source.classes, self.settings, card)
         self.folder.seal(finished=True)

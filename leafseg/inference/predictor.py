@@ -24,6 +24,7 @@ from leafseg.inference.result import Result, count_unsure
 from leafseg.inference.tiling import Tiles
 from leafseg.measure import measure_mask
 from leafseg.measure.regions import erase_specks
+from leafseg.measure.scores import not_learnt
 from leafseg.models import SegmentationModel, list_models
 from leafseg.ops import two_classes, upsample_argmax
 
@@ -126,6 +127,17 @@ class Predictor:
             "runtime": self.model.runtime,
             "precision": self.model.precision,
         }
+
+    @property
+    def caution(self) -> str | None:
+        """What the model's own validation says against using some of its classes."""
+        scores = self.model.pretrained_cfg.get("metrics", {}).get("val")
+        iou = scores.get("iou") if isinstance(scores, dict) else None
+        return (
+            not_learnt(iou, self.model.classes)
+            if isinstance(iou, dict) and self.model.classes
+            else None
+        )
 
     def __call__(self, photo: PhotoLike) -> Result:
         """Segment and measure a photo: a path, a PIL image, or an RGB array."""

@@ -1,7 +1,7 @@
 """Segmentation scores. They run from 0 to 1, and a class that never occurs scores NaN."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -12,6 +12,7 @@ from leafseg.measure.agreement import Agreement, agreement
 from leafseg.measure.severity import severity, why_no_severity
 
 _CHUNK = 1 << 22
+_LEARNT = 0.1
 
 
 def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, count: int) -> np.ndarray:
@@ -191,6 +192,21 @@ class Scores:
         if full["severity"]:
             figures["severity"] = {k: full["severity"][k] for k in ("ccc", "mean_absolute_error")}
         return figures
+
+
+def not_learnt(iou: Mapping[str, Any], classes: Classes) -> str | None:
+    """A warning where a class is all but missed, as its area in a table would pass for a result."""
+    failed = [
+        entry.name
+        for entry in classes
+        if isinstance(score := iou.get(entry.name), float) and score < _LEARNT
+    ]
+    if not failed:
+        return None
+    return (
+        f"The model scored an IoU under {_LEARNT:.0%} for {', '.join(failed)}, so do not use its "
+        "figures for that. Train longer, or label more of it."
+    )
 
 
 def without_nan(value: Any) -> Any:

@@ -38,12 +38,23 @@ class Group:
     photos: int = 0
     values: list[float] = field(default_factory=list)
     flags: Counter[str] = field(default_factory=Counter)
+    #: The values of each further column that is summarised.
+    columns: dict[str, list[float]] = field(default_factory=dict)
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: Entry, columns: Iterable[str]) -> None:
         self.photos += 1
         self.flags.update(_flags(entry))
         if (severity := entry.row.get("severity_percent")) is not None:
             self.values.append(severity)
+            for column in columns:
+                self.columns.setdefault(column, []).append(entry.row[column])
+
+    def mean_and_sd(self, column: str) -> str:
+        if not (values := self.columns.get(column)):
+            return "n/a"
+        return f"{np.mean(values):,.2f}" + (
+            f" ± {np.std(values, ddof=1):,.2f}" if values[1:] else ""
+        )
 
     @property
     def figures(self) -> dict[str, float | None]:
@@ -80,13 +91,16 @@ def write_report(
     card: Mapping[str, Any],
 ) -> None:
     """``entries`` is called twice, so that they need not all be in memory."""
-    whole, folders, noted = Group(), defaultdict[str, Group](Group), 0
-    for entry in entries():
-        whole.add(entry)
-        noted += bool(entry.row.get("note")) and entry.row["severity_percent"] is not None
-        folders[entry.name.rpartition("/")[0]].add(entry)
     unit = "mm2" if settings["pixels_per_mm"] else "px"
     diseases = listed_diseases(classes)
+    columns = {f"severity_percent_{name}": f"{name} (%)" for name in diseases}
+    if settings["pixels_per_mm"]:
+        columns |= {"leaf_area_mm2": "Leaf area (mm²)", "lesion_area_mm2": "Lesion area (mm²)"}
+    whole, folders, noted = Group(), defaultdict[str, Group](Group), 0
+    for entry in entries():
+        whole.add(entry, columns)
+        noted += bool(entry.row.get("note")) and entry.row["severity_percent"] is not None
+        folders[entry.name.rpartition("/")[0]].add(entry, columns)
 
     def photo(entry: Entry) -> dict[str, Any]:
         row, marks = entry.row, entry.leaves if 1 < len(entry.leaves) <= _MOST_MARKS else []
@@ -120,6 +134,7 @@ def write_report(
         today=date.today().isoformat(),
         whole=whole,
         noted=noted,
+        columns=columns,
         folders=dict(sorted(folders.items())) if 1 < len(folders) <= _MOST_GROUPS else {},
         flags=FLAGS,
         legend=zip(classes, classes.colours, strict=True),

@@ -1,23 +1,21 @@
 """Masks as Labelme files, so that users correct outlines instead of drawing them."""
 
-import hashlib
 import json
 import math
 import shutil
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 from PIL import ExifTags
 
 from leafseg.classes import Class, Classes, name_key
+from leafseg.data.formats.labelme import is_sealed, sealed
 from leafseg.data.photos import open_picture, read_photo
 from leafseg.errors import DataError
 from leafseg.files import read_json, replacing, write_text
 
-#: The key of a hash of the rest of the file, which tells whether anyone has changed it.
-_SEAL = "leafseg_seal"
+_HOLE = "_background_"
 _COPIED = {"JPEG": ".jpg", "MPO": ".jpg", "PNG": ".png"}
 #: The files of one photo.
 SUFFIXES = (".jpg", ".png", ".json")
@@ -26,10 +24,9 @@ SUFFIXES = (".jpg", ".png", ".json")
 def is_corrected(path: Path) -> bool:
     """Whether a Labelme file is there, and is not as `write_labelme` left it."""
     try:
-        document = read_json(path) if path.exists() else {_SEAL: _seal({})}
+        return path.exists() and not is_sealed(read_json(path))
     except DataError:
         return True
-    return not isinstance(document, dict) or document.pop(_SEAL, None) != _seal(document)
 
 
 def write_classes(path: Path, classes: Classes) -> None:
@@ -38,10 +35,6 @@ def write_classes(path: Path, classes: Classes) -> None:
     known = {name_key(label) for entry in earlier for label in (entry.name, *entry.values)}
     if new := [Class(c.name, c.role) for c in classes if name_key(c.name) not in known]:
         write_text(path, Classes((*earlier, *new)).to_yaml())
-
-
-def _seal(document: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def write_labelme(stem: str, photo: Path, mask: np.ndarray, classes: Classes) -> None:
@@ -67,7 +60,7 @@ def write_labelme(stem: str, photo: Path, mask: np.ndarray, classes: Classes) ->
         "imageHeight": mask.shape[0],
         "imageWidth": mask.shape[1],
     }
-    write_text(path, json.dumps(document | {_SEAL: _seal(document)}))
+    write_text(path, json.dumps(sealed(document)))
 
 
 def _copy_photo(photo: Path, stem: str) -> Path:
@@ -99,13 +92,30 @@ def polygons(mask: np.ndarray, classes: Classes) -> list[tuple[str, list[list[fl
         contours, tree = cv2.findContours(
             cv2.LUT(mask, table), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE
         )
+        parents: list[int] = tree[0, :, 3].tolist() if contours else []
+        if [i] == blade and classes.ids("background"):
+            # A background shape cuts what was drawn before it, so larger shapes come first.
+            for n in sorted(range(len(contours)), key=lambda n: -cv2.contourArea(contours[n])):
+                label = classes[i].name if parents[n] < 0 else _HOLE
+                rings = [contours[n]] if parents[n] < 0 else _inside(contours[n])
+                found += [(label, _joined(_simplified(ring, tolerance))) for ring in rings]
+            continue
         outlines: dict[int, list[np.ndarray]] = {}
-        for n, contour in enumerate(contours):
-            parent = tree[0, n, 3]
+        for n, (contour, parent) in enumerate(zip(contours, parents, strict=True)):
             rings = outlines.setdefault(n if parent < 0 else parent, [])
             rings.insert(0 if parent < 0 else len(rings), _simplified(contour, tolerance))
         found += [(classes[i].name, _joined(*rings)) for rings in outlines.values()]
     return found
+
+
+def _inside(hole: np.ndarray) -> list[np.ndarray]:
+    """OpenCV traces a hole on the tissue around it. These run on the hole's own pixels."""
+    left, top, width, height = cv2.boundingRect(hole)
+    pixels = np.zeros((height, width), np.uint8)
+    for value, thickness in ((1, cv2.FILLED), (0, 1)):
+        cv2.drawContours(pixels, [hole], 0, value, thickness, offset=(-left, -top))
+    options = cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+    return list(cv2.findContours(pixels, *options, offset=(left, top))[0])
 
 
 def _simplified(contour: np.ndarray, tolerance: float) -> np.ndarray:
@@ -115,14 +125,17 @@ def _simplified(contour: np.ndarray, tolerance: float) -> np.ndarray:
 
 
 def _joined(outer: np.ndarray, *holes: np.ndarray) -> list[list[float]]:
-    """One polygon, which goes round each hole by a cut from its outline's nearest point."""
-    detours: dict[int, list[list[float]]] = {}
-    for hole in holes:
-        near = int(((outer - hole[0]) ** 2).sum(1).argmin())
-        hole = np.roll(hole, -int(((hole - outer[near]) ** 2).sum(1).argmin()), 0)
-        detours.setdefault(near, []).extend(
-            [*hole.tolist(), hole[0].tolist(), outer[near].tolist()]
-        )
-    points = [p for i, point in enumerate(outer.tolist()) for p in (point, *detours.get(i, []))]
+    """One polygon. It reaches each hole by an upright cut, as Pillow leaves gaps along others."""
+    ring = outer
+    for hole in sorted(holes, key=lambda hole: hole[:, 1].min()):
+        hole = np.roll(hole, -hole[:, 1].argmin(), 0)
+        (x, y), (x0, y0), (x1, y1) = hole[0], ring.T, np.roll(ring, -1, 0).T
+        # The nearest edge above the hole's top. Simplifying may have left it a little below.
+        crossing = y0 + (y1 - y0) * (x - x0) / np.where(x0 == x1, 1, x1 - x0)
+        missed = np.maximum((x0 - x) * (x1 - x), 0)
+        edge = np.lexsort((abs(y - crossing), crossing > y + 1, missed))[0]
+        foot = [[x, round(crossing[edge])]] if not missed[edge] else ring[edge : edge + 1]
+        ring = np.concatenate([ring[: edge + 1], foot, hole, hole[:1], foot, ring[edge + 1 :]])
+    points = ring.tolist()
     x, y = points[-1]
     return points + [[x + 0.25, y], [x, y + 0.25]] * (len(points) < 3)  # Labelme needs three

@@ -124,7 +124,8 @@ class ResultsFolder:
         for key, value in self.plan.settings.items():
             if (old := earlier.settings.get(key)) != value:
                 raise UsageError(
-                    f"{self.path} holds results made with {key} {old}, not {value}. {_OTHER_OUT}"
+                    f"{self.path} holds results made with {key} {_words(old)}, "
+                    f"not {_words(value)}. {_OTHER_OUT}"
                 )
         shared = [name for name in digests if name in self.plan.stems]
         found = parallel_map(lambda name: digest_of(self.photos.base / name), shared, "Comparing")
@@ -180,3 +181,10 @@ class ResultsFolder:
                 copies = (path.with_stem(f"{path.stem}_edited_{n}") for n in count(1))
                 copy = path.rename(next(copy for copy in copies if not copy.exists()))
                 say(f"{path} was edited, and is kept as {copy.name}.")
+
+
+def _words(setting: Any) -> str:
+    if isinstance(setting, list):
+        inner = any(isinstance(item, list) for item in setting)
+        return (", " if inner else "/").join(map(_words, setting))
+    return "unset" if setting is None else str(setting)

@@ -17,7 +17,13 @@ from torch import nn
 from leafseg.classes import Classes, ClassesLike
 from leafseg.data.dataset import LeafDataset, open_dataset
 from leafseg.data.preprocessing import Preprocessing
-from leafseg.data.record import reopen, write_record
+from leafseg.data.record import (
+    mark_seen,
+    reopen,
+    training_thumbnails,
+    validate_on_unseen,
+    write_record,
+)
 from leafseg.data.survey import locate
 from leafseg.errors import DataError, TrainingError, UsageError, WeightsError, is_out_of_memory
 from leafseg.files import StrPath, write_text
@@ -119,9 +125,18 @@ def train(
                 opened = hardware.on_first(lambda: _open(source, classes, format))
                 torch.manual_seed(seed or 0)
                 args = {"drop_path_rate": wanted.drop_path_rate or None, **(model_args or {})}
-                module, begun, full = _start(
-                    model or DEFAULT_MODEL, start_from, opened, args, wanted, hardware, folder
+                module, kind, begun = starting_model(
+                    model or DEFAULT_MODEL,
+                    start_from,
+                    opened.classes,
+                    opened.split("train").pixels,
+                    args,
                 )
+                folder.require_other_than(module)
+                earlier = training_thumbnails(module)
+                opened = mark_seen(opened, earlier)
+                opened = opened if isinstance(data, LeafDataset) else validate_on_unseen(opened)
+                full = _prepare(module, kind, opened, wanted, hardware)
                 settings = Settings(
                     data=None if isinstance(data, LeafDataset) else _absolute(source, format),
                     model=name or DEFAULT_MODEL,
@@ -137,7 +152,7 @@ def train(
                     precision=str(hardware.dtype).removeprefix("torch."),
                 )
                 trainer = _trainer(module, opened, settings, folder, hardware)
-                hardware.on_first(lambda: _begin(trainer))
+                hardware.on_first(lambda: _begin(trainer, earlier))
             _announce(trainer)
             photos, reserve = plan_scoring(trainer)
             trainer.run(began, reserve)
@@ -183,25 +198,10 @@ def _absolute(source: dict[str, Any], format: str | None) -> dict[str, str | Non
     return {key: str(p.absolute()) if p else None for key, p in folders} | {"format": format}
 
 
-def _start(
-    model: ModelLike,
-    start: str,
-    data: LeafDataset,
-    args: dict[str, Any],
-    recipe: Recipe,
-    hardware: Hardware,
-    folder: RunFolder,
-) -> tuple[nn.Module, str, Recipe]:
-    """The starting model, its weights in words, and the recipe with nothing left open."""
-    module, kind, words = starting_model(
-        model, start, data.classes, data.split("train").pixels, args
-    )
-    cfg: Any = module.pretrained_cfg
-    if "folder" in cfg and Path(cfg["folder"]).resolve() == folder.path.resolve():
-        raise UsageError(
-            f"{folder.path} holds the model to start from, which a failed run would lose. Choose "
-            "another --out."
-        )
+def _prepare(
+    module: Any, kind: str, data: LeafDataset, recipe: Recipe, hardware: Hardware
+) -> Recipe:
+    """Settle what the recipe leaves open, and describe the model as one that is being trained."""
     recipe = complete(
         recipe,
         photos=data.splits["train"],
@@ -210,9 +210,10 @@ def _start(
         start=kind,
         on_cpu=hardware.device.type == "cpu",
     )
-    cfg["input_size"] = (3, recipe.size, recipe.size)
+    module.pretrained_cfg["input_size"] = (3, recipe.size, recipe.size)
     config = current_config(module, changed=True)
-    return attach(module, config, config.classes), words, recipe
+    attach(module, config, config.classes)
+    return recipe
 
 
 def _trainer(
@@ -226,10 +227,10 @@ def _trainer(
     return Trainer(model, data, settings, folder, hardware)
 
 
-def _begin(trainer: Trainer) -> None:
+def _begin(trainer: Trainer, earlier: list[bytes]) -> None:
     """Write the new run. Only now is an old one cleared, and the settings come last."""
     trainer.folder.clear()
-    write_record(trainer.folder.path, trainer.data)
+    write_record(trainer.folder.path, trainer.data, earlier)
     write_text(trainer.folder.path / CLASSES, trainer.data.classes.to_yaml())
     trainer.save()
     trainer.folder.write_settings(trainer.settings)

@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from leafseg.data.dataset import LeafDataset
-from leafseg.inference.evaluation import severity_notes, tally, write_examples
+from leafseg.inference.evaluation import score_notes, tally, write_examples
 from leafseg.inference.predictor import Predictor
 from leafseg.measure import Scores
 from leafseg.models import create_model, save_model
@@ -50,7 +50,7 @@ def finish(trainer: Trainer, photos: int) -> None:
         data = trainer.data.split(name).spread(photos)
         first, *others = hardware.gather(tally(predictor, data, hardware.share(len(data))))
         scores = results[name] = first.scores(*others)
-        scores.split, scores.notes = name, severity_notes(scores)
+        scores.split, scores.notes = name, score_notes(scores, data)
         if len(data) < trainer.data.splits[name]:
             scores.notes.append(
                 f"The time allowed scoring {len(data)} of {trainer.data.splits[name]} photos; "

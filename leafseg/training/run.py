@@ -96,6 +96,15 @@ class RunFolder:
                 f"There is no run to resume in {self.path}. Give a data set to start one."
             )
 
+    def require_other_than(self, start: Any) -> None:
+        """A new run clears the folder before it has a model of its own."""
+        place = start.pretrained_cfg.get("folder")
+        if place and Path(place).resolve() == self.path.resolve():
+            raise UsageError(
+                f"{self.path} holds the model to start from, which a failed run would lose. Choose "
+                "another --out."
+            )
+
     def _has_progress(self) -> bool:
         """A run that failed before it had saved a step leaves nothing to lose."""
         if (self.path / checkpoint.WEIGHTS).exists():

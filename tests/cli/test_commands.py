@@ -6,7 +6,7 @@ import pytest
 from helpers import blocks, photo, python, read_csv, save
 from PIL import Image
 
-from leafseg import Predictor
+from leafseg import Predictor, create_model, save_model
 from leafseg.cli import main
 
 
@@ -60,6 +60,33 @@ def test_predict_with_a_scale_then_measure_and_train_on_its_labels(run, leaves):
         assert float(theirs["leaf_area_mm2"]) == pytest.approx(float(ours["leaf_area_mm2"]), 0.03)
     run("train", "out/labelme", "--out", "run", "--epochs", 1, "--size", 64, "--model", "mixseg_n")
     assert Predictor("run").classes.roles == ["background", "leaf", "lesion"]
+
+
+def test_corrections_may_name_diseases_and_unchanged_predictions_are_told(run, leaves):
+    run("predict", leaves, "--out", "out", "--size", 128, "--labelme")
+    assert "10 of the 10 label files are predictions" in run("eval", "out/labelme", "--size", 64)
+    path = Path("out/labelme/images/leaf_0.json")
+    document = json.loads(path.read_text())
+    document["shapes"].append({"label": "rust", "points": [[0, 0], [0, 3], [3, 3], [3, 0]]})
+    save(path, document)
+    report = json.loads(run("check", "out/labelme", "--json"))
+    assert report["classes"]["rust"] == 16 and report["roles"]["rust"] is None
+    with Path("out/labelme/classes.yaml").open("a") as file:
+        file.write("rust: {role: lesion}\n")
+    printed = run("check", "out/labelme")
+    assert "9 of the 10 label files" in printed and "'lesion' is used beside" in printed
+    run("measure", "out/labelme", "--out", "own", "--pixels-per-mm", 2)
+    row = read_csv("own/results.csv")[0]
+    assert row["mm2_rust"] == "4" and "lie on no leaf" in row["note"]
+    page = Path("own/report.html").read_text("utf-8")
+    assert "<th>rust (%)</th>" in page and "<th>Leaf area (mm²)</th>" in page
+
+
+def test_a_class_that_the_model_missed_in_validation_is_warned_of(run, leaves):
+    scores = {"val": {"iou": {"background": 0.9, "leaf": 0.8, "lesion": 0.0}}}
+    save_model(create_model("mixseg_n", pretrained=True), "weak", metrics=scores)
+    run("predict", leaves, "--model", "weak", "--out", "out", "--size", 64)
+    assert "under 10% for lesion" in Path("out/report.html").read_text("utf-8")
 
 
 def test_explain_replaces_only_its_own_pictures(run):

@@ -131,7 +131,7 @@ def test_other_models_settings_and_photos_are_never_mixed_in(model):
         ("in", model, {"pixels_per_mm": 3}, "pixels_per_mm"),
         ("other", model, {}, "other photos"),
         ("in/a.png", model, {}, "other photos"),
-        ("out/previews", model, {"overwrite": True}, "are results"),
+        ("out/previews", model, {"overwrite": True}, "would be lost"),
     ):
         with pytest.raises(UsageError, match=cause):
             predict(source, "out", predictor, **options)

@@ -9,6 +9,7 @@ from PIL import Image
 from leafseg import Classes, open_dataset
 from leafseg.data.photos import read_photo
 from leafseg.data.render import render_leaf
+from leafseg.measure import measure_mask
 from leafseg.report.labelme import write_labelme
 
 PLAIN = Classes.of(["background", "leaf", "lesion"])
@@ -48,3 +49,21 @@ def test_the_copy_of_a_turned_photo_is_upright(name):
     data = round_trip(np.tri(64, 48, dtype=np.uint8), PLAIN, source)
     assert Image.open(data.records[0].sample.path).size == (48, 64)
     assert abs(data.photo(0) - np.asarray(read_photo(source)[0]).astype(int)).mean() < 3
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_holes_in_a_leaf_are_shapes_of_their_own_and_make_no_new_leaves(seed):
+    rng, mask = np.random.default_rng(seed), np.pad(np.ones((180, 180), np.uint8), 10)
+    for top, left in rng.integers(2, 14, (15, 2)) * 12:
+        mask[top : top + 7, left : left + 9] = 0
+    assert (round_trip(mask, PLAIN).mask(0) == mask).all()
+    assert max(len(s["points"]) for s in json.loads(Path("d/a.json").read_text())["shapes"]) == 4
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_lesion_full_of_green_islands_stays_one_lesion(seed):
+    noise = Image.fromarray(np.random.default_rng(seed).normal(size=(20, 20)).astype("f"))
+    mask = 1 + (np.asarray(noise.resize((400, 400))) > -0.5).astype(np.uint8)
+    back = round_trip(mask, PLAIN).mask(0)
+    assert measure_mask(back).lesion_count == measure_mask(mask).lesion_count
+    assert (back == mask).mean() > 0.99

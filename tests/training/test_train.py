@@ -14,6 +14,7 @@ from helpers import TINY, read_csv, same_weights, save, torchrun
 from PIL import Image
 
 from leafseg import Predictor, create_model, evaluate, open_dataset, train
+from leafseg.data.render import write_rendered
 from leafseg.errors import DataError, TrainingError, UsageError, WeightsError
 from leafseg.training.loop import Trainer
 from leafseg.training.run import RunFolder
@@ -220,6 +221,19 @@ def test_eval_knows_copies_of_the_training_photos(unbroken, leaves):
     for path in Path("d").rglob("leaf_*"):
         save(path, Image.open(path).transpose(Image.Transpose.ROTATE_90), quality=80)
     assert "trained on 8 of these" in evaluate(unbroken, "d", "all").notes[0]
+
+
+def test_a_second_round_validates_on_new_photos_and_remembers_the_first(unbroken, leaves):
+    shutil.copytree(leaves, "d")
+    write_rendered("d", 6, seed=50, shape=(96, 128), diseases=["blight"])
+    first = json.loads((unbroken.folder / "split.json").read_text())
+    trained = {name for name, photo in first.items() if photo["split"] == "train"}
+    assert trained & {record.name for record in open_dataset("d", "val").records}
+    second = train("d", unbroken, out="second", epochs=1)
+    val = {row["image"] for row in read_csv("second/val/photos.csv")}
+    assert len(val) > 1 and not val & trained
+    only_new = train(write_rendered("e", 5, seed=70, shape=(96, 128)), second, out="3", epochs=1)
+    assert {photo.name for photo in evaluate(only_new, "d").photos} == val
 
 
 def test_classes_may_be_named_after_training(leaves):

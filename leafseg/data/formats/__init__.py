@@ -8,8 +8,8 @@ from leafseg.classes import Classes, ClassesLike
 from leafseg.data.formats import mask_folders
 from leafseg.data.formats.base import FORMATS, Found
 from leafseg.data.formats.mask_values import classes_for_masks
-from leafseg.data.formats.shapes import classes_for_labels, spelling_problems
-from leafseg.data.walking import fold, is_picture, walk
+from leafseg.data.formats.shapes import classes_for_labels, spelling_problems, with_new_labels
+from leafseg.data.walking import PREDICTED_LABELS, fold, is_picture, owner, walk
 from leafseg.errors import DataError, UsageError, suggest
 
 for _module in iter_modules(__path__, f"{__name__}."):
@@ -58,6 +58,8 @@ def resolve_classes(root: Path, found: Found, given: ClassesLike | None) -> Clas
     if found.labels is None:
         paths = [sample.annotation.path for sample in found.samples]
         return classes_for_masks(paths, stated, found.classes)
+    if stated and given is None and owner(root) == PREDICTED_LABELS:
+        stated = with_new_labels(stated, found.labels)  # the file is leafseg's, and came first
     classes = classes_for_labels(found.labels, stated)
     found.problems += spelling_problems(found.labels, classes)
     return classes

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -42,6 +42,8 @@ class Annotation:
 
     #: The file to name when something is wrong with them.
     path: Path
+    #: Whether they are a model's prediction that no one has changed.
+    unchecked = False
 
     @property
     def title(self) -> str:
@@ -83,6 +85,18 @@ class Sample:
     @property
     def photo(self) -> Path | bytes:
         return self.annotation.embedded_photo() or self.path
+
+    def name(self, root: Path) -> str:
+        """What tables call it."""
+        return (self.original or self.path).relative_to(root).as_posix()
+
+
+def unchecked_note(samples: Sequence[Sample]) -> list[str]:
+    count = sum(sample.annotation.unchecked for sample in samples)
+    return [
+        f"{count} of the {len(samples)} label files are predictions that no one has changed. "
+        "Scores on them show agreement with a model, and not accuracy."
+    ] * (count > 0)
 
 
 @dataclass

@@ -1,6 +1,8 @@
 """Labelme: one JSON file for each photo."""
 
 import base64
+import hashlib
+import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,12 +20,27 @@ from leafseg.errors import DataError
 from leafseg.files import read_json
 
 LINE_WIDTH, POINT_RADIUS = 10, 5
+_SEAL = "leafseg_seal"
+
+
+def sealed(document: dict[str, Any]) -> dict[str, Any]:
+    """With a hash of the rest, which tells whether anyone has changed a prediction."""
+    rest = {key: value for key, value in document.items() if key != _SEAL}
+    return rest | {
+        _SEAL: hashlib.sha256(json.dumps(rest, sort_keys=True).encode()).hexdigest()[:16]
+    }
+
+
+def is_sealed(document: Any) -> bool:
+    stated = isinstance(document, dict) and document.get(_SEAL)
+    return bool(stated) and stated == sealed(document)[_SEAL]
 
 
 @dataclass(frozen=True)
 class LabelmeFile(Shapes):
     path: Path
     embeds_photo: bool
+    unchecked: bool = False
 
     def embedded_photo(self) -> bytes | None:
         if not self.embeds_photo:
@@ -101,7 +118,8 @@ def read(root: Path, files: list[Path]) -> Found | None:
         split = split_of([*folders(photo or path, root), *folders(path, root)])
         source = path if embedded or not photo else photo
         original = None if photo in used else photo
-        found.samples.append(Sample(source, LabelmeFile(path, embedded), split, original))
+        annotation = LabelmeFile(path, embedded, is_sealed(data))
+        found.samples.append(Sample(source, annotation, split, original))
         if photo:
             used[photo] = path
     if not found.samples and not found.problems:

@@ -1,6 +1,6 @@
 """Named shapes to class ids, whatever order they were drawn in."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import combinations
@@ -56,7 +56,10 @@ def paint(patches: Sequence[Patch], shape: Shape, classes: Classes, title: str) 
     """
     known = _ids_by_label(classes)
     if unknown := [patch.label for patch in patches if name_key(patch.label) not in known]:
-        raise UnknownValue(f"{title} has the label {unknown[0]!r}, which fits no class.")
+        raise UnknownValue(
+            f"{title} has the label {unknown[0]!r}, which fits no class. "
+            "Add it to classes.yaml, with its role."
+        )
     ids = [known[name_key(patch.label)] for patch in patches]
     layers = [_IGNORE_LAYER if i == IGNORE else _LAYERS.get(classes[i].role, -1) for i in ids]
     order = sorted(range(len(ids)), key=lambda n: (layers[n], -patches[n].pixels.sum(), ids[n]))
@@ -124,13 +127,21 @@ def classes_for_labels(labels: Sequence[str], stated: Classes | None) -> Classes
         if stated.ids("background") or (0 not in drawn and stated[0].role == "leaf"):
             return stated
         return Classes((*stated, background), stated.ignored)
+    if not (entries := _unknown(labels, {name_key(IGNORE_NAME)})):
+        raise DataError("The annotations have no shapes at all.")
+    return Classes((background, *entries))
+
+
+def with_new_labels(classes: Classes, labels: Sequence[str]) -> Classes:
+    return Classes((*classes, *_unknown(labels, _ids_by_label(classes))), classes.ignored)
+
+
+def _unknown(labels: Sequence[str], known: Container[str]) -> list[Class]:
     entries: dict[str, Class] = {}
     for label in labels:
-        if plain_role(label) != "background" and name_key(label) != name_key(IGNORE_NAME):
+        if name_key(label) not in known and plain_role(label) != "background":
             entries.setdefault(name_key(label), Class(label.strip(), plain_role(label)))
-    if not entries:
-        raise DataError("The annotations have no shapes at all.")
-    return Classes((background, *entries.values()))
+    return list(entries.values())
 
 
 def spelling_problems(labels: Sequence[str], classes: Classes) -> list[Problem]:
