@@ -1,8 +1,9 @@
 import pytest
 import segmentation_models_pytorch as smp
 import torch
+from helpers import same_weights
 
-from leafseg import LeafsegError, create_model, list_models
+from leafseg import LeafsegError, create_model, list_models, save_model
 from leafseg.models import registry
 from leafseg.models.summary import count_parameters
 
@@ -38,3 +39,8 @@ def test_without_the_extra_they_are_unlisted_and_name_it(monkeypatch):
     assert not list_models("unet*")
     with pytest.raises(LeafsegError, match=r"\[baselines\]"):
         create_model("unet")
+
+
+def test_a_checkpoint_that_keeps_little_of_a_large_encoder_opens():
+    model = create_model("pspnet_resnet101")
+    assert same_weights(create_model(save_model(model, "run")), model)
