@@ -95,14 +95,13 @@ def reopen(
         samples = {s.name(images or root): s for s in found.samples}
     records = []
     for name, photo in read_record(folder).items():
-        if name not in samples or _file_sizes(samples[name]) != photo["bytes"]:
+        if name not in samples or _file_sizes(samples[name]) != photo.pop("bytes"):
             raise DataError(
                 f"{name} or its labels have changed or gone since the run began, so it cannot "
                 "resume. Start a new run, with this one's folder as the model."
             )
-        shape, pixels = (photo["shape"][0], photo["shape"][1]), tuple(photo["pixels"])
-        place = {key: photo[key] for key in ("group", "split", "seen")}
-        records.append(Record(samples[name], name, shape, pixels, b"", **place))
+        photo |= {key: tuple(photo[key]) for key in ("shape", "pixels")}
+        records.append(Record(samples[name], name, thumbnail=b"", **photo))
     if not records:
         raise DataError(f"{folder / SPLIT_FILE} is missing, so the run cannot resume.")
     return LeafDataset(root, kind, classes, records)

@@ -32,6 +32,8 @@ from leafseg.training.run import LOG, RunFolder, Settings
 
 SAVE_SECONDS = 30
 _LOG_ROWS_PER_VALIDATION = 5
+#: Fewer val photos favour an early checkpoint by chance, so a later one may score this much less.
+_FEW_VAL_PHOTOS, _DOUBT = 10, 0.05
 _DIVERGED = 1000  # a loss that no model near its data reaches
 
 
@@ -145,6 +147,10 @@ class Trainer:
         # Drop path and dropout draw the same in a resumed run as in an unbroken one.
         place = self.position.step * self.hardware.processes + self.hardware.rank
         torch.manual_seed(hash((self.settings.seed, place)))
+        assert self.recipe.fix_norms is not None
+        if self.position.progress >= self.recipe.fix_norms:
+            for norm in (m for m in self.model.modules() if isinstance(m, nn.BatchNorm2d)):
+                norm.eval()
         with self.hardware.autocast():
             logits = model(self.data.preprocessing.normalise(photos))
         loss = self.loss(logits, masks)
@@ -184,9 +190,10 @@ class Trainer:
         first, *others = self.hardware.gather(counts)
         scores = first.scores(*others)
         miou = 0.0 if math.isnan(scores.miou) else scores.miou
-        if miou >= self.position.best_miou:
+        doubt = _DOUBT * (len(self.val.data) < _FEW_VAL_PHOTOS)
+        if miou >= self.position.best_miou - doubt:
             self.hardware.on_first(self._save_best)
-            self.position.best_miou = miou
+            self.position.best_miou = max(miou, self.position.best_miou)
         return scores
 
     def _save_best(self) -> None:

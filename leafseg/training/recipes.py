@@ -31,6 +31,8 @@ class Recipe:
     loss: str = "ce+dice"
     clip_grad: float | None = 1.0
     ema: bool = True
+    #: The share of the run after which BatchNorm's statistics stay as they are.
+    fix_norms: float | None = None
     drop_path_rate: float = 0.0
     #: False: train on random windows, each turned, zoomed and given each augmentation with the
     #: chance beside it. True, as in the papers: an epoch has each whole photo once as it is,
@@ -93,6 +95,7 @@ _PAPER = Recipe(
     warmup=0.0,
     clip_grad=None,
     ema=False,
+    fix_norms=1.0,
     expand=True,
 )
 RECIPES = {
@@ -144,8 +147,11 @@ def complete(
     # 30 epochs, but at least 800 steps on a small set and only 20,000 on a large one.
     windows = min(max(30 * photos, 800 * batch_size), max(20_000 * batch_size, 2 * photos))
     scale = 0.2 if start == "imagenet" else 1.0
+    # A few windows give statistics unlike a whole photo's, and trained weights can do without.
+    fix_norms = 0.4 if start == "leaf" and batch_size < 8 else 1.0
     return replace(
         recipe,
+        fix_norms=fix_norms if recipe.fix_norms is None else recipe.fix_norms,
         size=size,
         batch_size=batch_size,
         window=recipe.window or max(64, size // 2 if on_cpu else size * 3 // 4),

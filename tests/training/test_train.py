@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -16,6 +17,7 @@ from PIL import Image
 from leafseg import Predictor, create_model, evaluate, open_dataset, train
 from leafseg.data.render import write_rendered
 from leafseg.errors import DataError, TrainingError, UsageError, WeightsError
+from leafseg.measure import Scores
 from leafseg.training.loop import Trainer
 from leafseg.training.run import RunFolder
 
@@ -234,6 +236,37 @@ def test_a_second_round_validates_on_new_photos_and_remembers_the_first(unbroken
     assert len(val) > 1 and not val & trained
     only_new = train(write_rendered("e", 5, seed=70, shape=(96, 128)), second, out="3", epochs=1)
     assert {photo.name for photo in evaluate(only_new, "d").photos} == val
+
+
+def test_fine_tuning_fixes_the_statistics_part_way_and_resumes_exactly(leaves, monkeypatch):
+    options = {"model": "mixseg_n", "epochs": 5, "size": 64, "device": "cpu"}
+    whole = train(leaves, out="whole", **options)
+    before_step(monkeypatch, 6, lambda: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        train(leaves, out="run", **options)
+    key = "decoder.pw2.bn.num_batches_tracked"
+    begun = create_model("mixseg_n", pretrained=True).state_dict()[key]
+    assert RunFolder(Path("run")).read_state()[0][f"model/{key}"] - begun == 4
+    assert same_weights(train(out="run", resume=True).model, whole.model)
+
+
+@pytest.mark.parametrize(("last", "kept"), [(0.77, 4), (0.7, 2)])
+def test_few_val_photos_keep_a_later_checkpoint_unless_it_is_clearly_worse(
+    leaves, monkeypatch, last, kept
+):
+    mious, saved = iter([0.5, 0.8, 0.6, last]), []
+    save_best, validate = Trainer._save_best, Trainer._validate
+
+    def scripted(self):
+        with patch.object(Scores, "miou", next(mious)):
+            return validate(self)
+
+    monkeypatch.setattr(Trainer, "_validate", scripted)
+    monkeypatch.setattr(
+        Trainer, "_save_best", lambda t: (saved.append(t.position.step), save_best(t))
+    )
+    train(leaves, out="run", epochs=2, **QUICK)
+    assert saved[-1] == kept
 
 
 def test_classes_may_be_named_after_training(leaves):
