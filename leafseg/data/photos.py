@@ -185,4 +185,6 @@ def _from_array(array: np.ndarray) -> Image.Image:
         raise DataError(f"An array photo is height x width x 1, 3 or 4, not {array.shape}.")
     if array.dtype == np.uint16:  # as Pillow reads 16-bit colour
         array = (array >> 8).astype(np.uint8)
-    return Image.fromarray(to_levels(array).round().astype(np.uint8, copy=False))
+    elif array.dtype != np.uint8:
+        array = to_levels(array).round().astype(np.uint8)
+    return Image.fromarray(array)

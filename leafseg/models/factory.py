@@ -148,7 +148,7 @@ def _find_weights(name: str, pretrained: bool) -> tuple[str, str] | None:
     if name.startswith(SOURCES):
         return name, name.partition(":")[2]
     architecture, dot, tag = name.partition(".")
-    if architecture not in list_models() and (":" in name or Path(name).is_dir()):
+    if (":" in name or Path(name).is_dir()) and architecture not in list_models():
         raise UsageError(f"{name} is no model's name. Write local-dir:PATH or hf-hub:ORG/REPO.")
     weights = get_entry(architecture).weights
     if not (pretrained or dot):

@@ -98,7 +98,14 @@ class Trainer:
         # Where checking a huge data set has used up the time, training still gets half of it.
         allowed = max(total - earlier - (started - began) - reserve, total * (1 - done) / 2, 1e-3)
         wrapped, rows = self.hardware.wrap(self.model), self.validations * _LOG_ROWS_PER_VALIDATION
-        with _interrupts() as signals, progress_bar() as bar, closing(self._stream()) as batches:
+        with (
+            _interrupts() as signals,
+            progress_bar() as bar,
+            closing(self._stream()) as batches,
+            warnings.catch_warnings(),
+        ):
+            # DDP compares the strides of a 1x1 kernel's single tap.
+            warnings.filterwarnings("ignore", "Grad strides do not match")
             task = bar.add_task("Training", total=1)
             while position.progress < 1:
                 before, tick = position.progress, time.monotonic()
@@ -155,9 +162,7 @@ class Trainer:
             logits = model(self.data.preprocessing.normalise(photos))
         loss = self.loss(logits, masks)
         self.model.zero_grad()
-        with warnings.catch_warnings():  # DDP compares the strides of a 1x1 kernel's single tap
-            warnings.filterwarnings("ignore", "Grad strides do not match")
-            self.scaler.scale(loss).backward()
+        self.scaler.scale(loss).backward()
         for optimizer in self.optimizers:
             self.scaler.unscale_(optimizer)
         if self.recipe.clip_grad:
